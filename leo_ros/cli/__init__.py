@@ -1,0 +1,1 @@
+"""The leo command."""

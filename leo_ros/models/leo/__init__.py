@@ -1,0 +1,1 @@
+"""LEO: an embodied generalist agent in a 3D world (Huang et al., 2024)."""

@@ -1,0 +1,1 @@
+"""Segmentation, the object map and the scene graph."""

@@ -1,0 +1,1 @@
+"""Messages, bags and files in, one Frame out."""

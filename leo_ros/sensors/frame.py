@@ -1,0 +1,95 @@
+"""One capture of a depth sensor, whatever it came from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A depth image with intrinsics, or a point cloud. Build one with `from_rgbd` or `from_cloud`."""
+
+    depth: np.ndarray | None = None
+    """(H, W) float32 metres along the optical axis, 0 where there is no reading."""
+    K: np.ndarray | None = None
+    cloud: np.ndarray | None = None
+    """float32 metres: (H, W, 3) with NaN holes, or (N, 3) and all finite."""
+    rgb: np.ndarray | None = None
+    """uint8, (H, W, 3) or (N, 3), matching `shape`."""
+    camera_to_world: np.ndarray | None = None
+    stamp: float | None = None
+    frame_id: str = ""
+    """Names the frame that results are given in: the world if there is a pose, else the sensor."""
+
+    @classmethod
+    def from_rgbd(
+        cls,
+        rgb: ArrayLike | None,
+        depth_m: ArrayLike,
+        K: ArrayLike,
+        camera_to_world: ArrayLike | None = None,
+        *,
+        stamp: float | None = None,
+        frame_id: str = "",
+    ) -> Frame:
+        return cls(
+            depth=np.asarray(depth_m, np.float32),
+            K=np.asarray(K, np.float64),
+            rgb=None if rgb is None else np.asarray(rgb),
+            camera_to_world=None if camera_to_world is None else np.asarray(camera_to_world, float),
+            stamp=stamp,
+            frame_id=frame_id,
+        )
+
+    @classmethod
+    def from_cloud(
+        cls,
+        xyz: ArrayLike,
+        rgb: ArrayLike | None = None,
+        camera_to_world: ArrayLike | None = None,
+        *,
+        stamp: float | None = None,
+        frame_id: str = "",
+    ) -> Frame:
+        return cls(
+            cloud=np.asarray(xyz, np.float32),
+            rgb=None if rgb is None else np.asarray(rgb),
+            camera_to_world=None if camera_to_world is None else np.asarray(camera_to_world, float),
+            stamp=stamp,
+            frame_id=frame_id,
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(H, W) for an image or an organised cloud, else (N,)."""
+        return self.depth.shape if self.depth is not None else self.xyz.shape[:-1]
+
+    @cached_property
+    def xyz(self) -> np.ndarray:
+        """`shape` + (3,) points in the sensor's frame, NaN where there is no reading."""
+        if self.cloud is not None:
+            return self.cloud
+        assert self.depth is not None and self.K is not None
+        rows, columns = np.indices(self.depth.shape, np.float32, sparse=True)
+        (fx, _, cx), (_, fy, cy) = self.K[:2].tolist()
+        z = np.where(self.depth > 0, self.depth, np.float32("nan"))
+        return np.stack([(columns - cx) / fx * z, (rows - cy) / fy * z, z], axis=-1)
+
+    @cached_property
+    def valid(self) -> np.ndarray:
+        """Boolean of `shape`: where there is a reading."""
+        return self.depth > 0 if self.depth is not None else np.isfinite(self.xyz).all(axis=-1)
+
+    @property
+    def points(self) -> np.ndarray:
+        """(N, 3) finite points as the sensor gave them."""
+        return self.xyz[self.valid]
+
+    @property
+    def colors(self) -> np.ndarray | None:
+        """(N, 3) uint8 colours of `points`, if the sensor has colour."""
+        return None if self.rgb is None else self.rgb[self.valid]
