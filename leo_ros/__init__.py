@@ -4,7 +4,7 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
-from leo_ros.errors import InputError, LeoError, ModelError, NotFound
+from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
 
 if TYPE_CHECKING:
     from leo_ros.agent import Agent
@@ -14,7 +14,17 @@ if TYPE_CHECKING:
 
 # colcon installs the generated msg, srv and action modules under the same package name.
 __path__ = extend_path(__path__, __name__)
-__all__ = ["Agent", "Frame", "InputError", "LeoError", "ModelError", "NotFound", "read", "segment"]
+__all__ = [
+    "Agent",
+    "Ambiguous",
+    "Frame",
+    "InputError",
+    "LeoError",
+    "ModelError",
+    "NotFound",
+    "read",
+    "segment",
+]
 
 _LAZY = {
     "Agent": "leo_ros.agent",

@@ -9,6 +9,10 @@ class InputError(LeoError, ValueError):
     """The input is unusable. The message names the cause."""
 
 
+class Ambiguous(InputError):
+    """Several things fit a phrase that asks for one."""
+
+
 class NotFound(LeoError, LookupError):
     """The thing that was named is not in the scene."""
 
