@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from leo_ros.sensors import checks
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A depth image with intrinsics, or a point cloud. Build one with `from_rgbd` or `from_cloud`."""
+    """A depth image with intrinsics, or a point cloud. Build with `from_rgbd` or `from_cloud`."""
 
     depth: np.ndarray | None = None
     """(H, W) float32 metres along the optical axis, 0 where there is no reading."""
@@ -36,11 +38,13 @@ class Frame:
         stamp: float | None = None,
         frame_id: str = "",
     ) -> Frame:
+        """Copy a depth image in metres and the colour registered to it. Raises InputError."""
+        depth = checks.depth(depth_m)
         return cls(
-            depth=np.asarray(depth_m, np.float32),
-            K=np.asarray(K, np.float64),
-            rgb=None if rgb is None else np.asarray(rgb),
-            camera_to_world=None if camera_to_world is None else np.asarray(camera_to_world, float),
+            depth=depth,
+            K=checks.intrinsics(K),
+            rgb=checks.colors(rgb, depth.shape),
+            camera_to_world=checks.pose(camera_to_world),
             stamp=stamp,
             frame_id=frame_id,
         )
@@ -55,10 +59,12 @@ class Frame:
         stamp: float | None = None,
         frame_id: str = "",
     ) -> Frame:
+        """Copy (N, 3) or (H, W, 3) points in metres, and their colours. Raises InputError."""
+        cloud, colors = checks.cloud(xyz, rgb)
         return cls(
-            cloud=np.asarray(xyz, np.float32),
-            rgb=None if rgb is None else np.asarray(rgb),
-            camera_to_world=None if camera_to_world is None else np.asarray(camera_to_world, float),
+            cloud=cloud,
+            rgb=colors,
+            camera_to_world=checks.pose(camera_to_world),
             stamp=stamp,
             frame_id=frame_id,
         )
@@ -82,7 +88,7 @@ class Frame:
     @cached_property
     def valid(self) -> np.ndarray:
         """Boolean of `shape`: where there is a reading."""
-        return self.depth > 0 if self.depth is not None else np.isfinite(self.xyz).all(axis=-1)
+        return self.depth > 0 if self.depth is not None else np.isfinite(self.xyz[..., 2])
 
     @property
     def points(self) -> np.ndarray:

@@ -1,0 +1,76 @@
+"""PCD and PLY files to points and colours."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from leo_ros.errors import InputError
+from leo_ros.sensors import checks
+
+Cloud = tuple[np.ndarray, np.ndarray | None]
+HEADER_BYTES = 65536
+
+
+def from_records(records: np.ndarray) -> Cloud:
+    """Points and colours of a structured array with PCL's field names, as PointCloud2 has too."""
+    names = records.dtype.names or ()
+    if not {"x", "y", "z"} <= set(names):
+        raise InputError(f"the cloud has no x, y and z fields, only: {', '.join(names)}")
+    xyz = np.stack([records[axis] for axis in "xyz"], axis=-1)
+    for name in ("rgb", "rgba"):
+        if name in names and records.dtype[name].itemsize == 4:
+            # Whatever type the field claims, its four bytes are 0xAARRGGBB.
+            packed = records[name].view(records.dtype[name].byteorder + "u4").astype("<u4")
+            return xyz, packed[..., None].view(np.uint8)[..., 2::-1]
+    for channels in (("r", "g", "b"), ("red", "green", "blue")):
+        if set(channels) <= set(names):
+            return xyz, np.stack([records[name] for name in channels], axis=-1)
+    return xyz, None
+
+
+def read_pcd(path: Path) -> Cloud:
+    """The points as stored. VIEWPOINT is a hint for viewers, not a pose, and is not applied."""
+    from pypcd4 import PointCloud
+
+    count = _stated_points(path, rb"^POINTS\s+(\d+)")
+    # The library refuses the version numbers before 0.7, whose layout is the same.
+    data = re.sub(rb"(?m)^VERSION.*\n", b"", path.read_bytes(), count=1)
+    if re.search(rb"(?m)^DATA\s+ascii", data[:HEADER_BYTES]):
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+    cloud = PointCloud.from_fileobj(io.BytesIO(data))
+    records = _complete(np.atleast_1d(cloud.pc_data), count)
+    grid = cloud.metadata.height, cloud.metadata.width
+    return from_records(records.reshape(grid) if grid[0] * grid[1] == count else records)
+
+
+def read_ply(path: Path) -> Cloud:
+    """The vertices of a cloud or a mesh."""
+    from trimesh.exchange.ply import load_ply
+
+    count = _stated_points(path, rb"^element\s+vertex\s+(\d+)")
+    with path.open("rb") as file:
+        mesh = load_ply(file, fix_texture=False, skip_materials=True)
+    return _complete(mesh.get("vertices", np.empty((0, 3))), count), mesh.get("vertex_colors")
+
+
+def _stated_points(path: Path, pattern: bytes) -> int:
+    with path.open("rb") as file:
+        found = re.search(pattern, file.read(HEADER_BYTES), re.MULTILINE)
+    if not found:
+        raise InputError(f"not a {path.suffix[1:].upper()} file, or its header is truncated")
+    checks.size(int(found[1]), "the cloud")
+    return int(found[1])
+
+
+def _complete(rows: np.ndarray, count: int) -> np.ndarray:
+    if len(rows) != count:
+        raise InputError(f"damaged or truncated: it holds {len(rows)} points, not {count}")
+    return rows
+
+
+READERS: dict[str, Callable[[Path], Cloud]] = {".pcd": read_pcd, ".ply": read_ply}
