@@ -1,0 +1,109 @@
+"""A pinhole RGB-D camera that ray-casts a simulated scene. Needs Open3D, but no display."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from leo_ros.errors import LeoError
+from leo_ros.sensors.frame import Frame
+from leo_ros.sim.shapes import Mesh, make_mesh
+from leo_ros.sim.tabletop import COLORS, Tabletop
+
+_LIGHT = np.array([0.35, -0.4, 0.85], np.float32) / np.float32(1.0025)
+_FLOOR_COLOR = (112, 116, 122)
+_RANGE = 6.0
+
+
+def look_at(eye: ArrayLike, target: ArrayLike) -> np.ndarray:
+    """The 4x4 pose of an upright camera at `eye`: x right, y down, z towards `target`."""
+    forward = np.subtract(target, eye, dtype=float)
+    right = np.cross(forward, (0, 0, 1)) if forward[:2].any() else np.array([0.0, -1.0, 0.0])
+    axes = np.stack([right, np.cross(forward, right), forward], axis=1)
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = axes / np.linalg.norm(axes, axis=0), eye
+    return pose
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """By default it looks over the table from above the robot's base."""
+
+    pose: np.ndarray = field(default_factory=lambda: look_at((0.0, 0.0, 0.7), (0.47, 0.0, 0.0)))
+    width: int = 640
+    height: int = 480
+    field_of_view: float = 1.1
+    """Horizontal, in radians."""
+    noise: float = 0.0
+    """Standard deviation of depth at 1 m, in metres. It grows with the square of the range."""
+
+    @property
+    def K(self) -> np.ndarray:
+        focal = self.width / 2 / np.tan(self.field_of_view / 2)
+        cx, cy = (self.width - 1) / 2, (self.height - 1) / 2
+        return np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
+
+    def render(
+        self, scene: Tabletop, *, stamp: float | None = None, seed: int = 0, frame_id: str = "world"
+    ) -> tuple[Frame, np.ndarray]:
+        """A posed frame, and the true body id of each pixel (0 for table and floor)."""
+        unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
+        rays = unit @ self.pose[:3, :3].T.astype(np.float32)
+        depth, index, shade = _cast(_meshes(scene), self.pose[:3, 3].astype(np.float32), rays)
+        paints = [_FLOOR_COLOR, scene.table_color, *(COLORS[body.color] for body in scene.bodies)]
+        rgb = np.array(paints, np.float32)[index] * shade[..., None]
+        if self.noise:
+            rng = np.random.default_rng(seed)
+            # Stereo matching correlates the error over a few pixels.
+            error = cv2.GaussianBlur(rng.standard_normal(depth.shape, np.float32), (0, 0), 1.0)
+            depth = depth + error / error.std() * self.noise * depth**2
+            rgb += 2 * rng.standard_normal(rgb.shape, np.float32)
+        image = rgb.clip(0, 255).astype(np.uint8)
+        frame = Frame.from_rgbd(image, depth, self.K, self.pose, stamp=stamp, frame_id=frame_id)
+        return frame, np.array([0, 0, *(body.id for body in scene.bodies)], np.int32)[index]
+
+
+def _meshes(scene: Tabletop) -> list[Mesh]:
+    """The floor, the table and then each body, in the world frame."""
+    slabs = [((12, 12, 0.02), (0, 0, -0.76)), ((1.3, 1.7, 0.04), (0.55, 0, -0.02))]
+    meshes = []
+    for size, centre in slabs:
+        mesh = make_mesh("box", size)
+        meshes.append(Mesh(mesh.vertices + centre, mesh.triangles))
+    for body in scene.bodies:
+        mesh = make_mesh(body.category, body.size)
+        turned = Rotation.from_quat(body.orientation).apply(mesh.vertices)
+        meshes.append(Mesh(turned + body.position, mesh.triangles))
+    return meshes
+
+
+def _cast(
+    meshes: list[Mesh], eye: np.ndarray, rays: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Depth, mesh index and brightness along each ray."""
+    try:
+        import open3d
+    except ImportError as error:
+        raise LeoError(f"the simulator needs Open3D (the 'sim' extra): {error}") from error
+
+    def bundle(origins: np.ndarray, directions: np.ndarray) -> object:
+        return open3d.core.Tensor(np.concatenate(np.broadcast_arrays(origins, directions), axis=-1))
+
+    world = open3d.t.geometry.RaycastingScene()
+    for mesh in meshes:
+        world.add_triangles(mesh.vertices.astype(np.float32), mesh.triangles.astype(np.uint32))
+    hits = {name: value.numpy() for name, value in world.cast_rays(bundle(eye, rays)).items()}
+    seen = hits["t_hit"] < _RANGE
+    depth = np.where(seen, hits["t_hit"], np.float32(0))
+    normals = hits["primitive_normals"]
+    facing = np.einsum("hwi,hwi->hw", normals, rays)
+    normals = normals * -np.sign(facing)[..., None]
+    surface = eye + rays * depth[..., None] + normals * np.float32(5e-4)
+    lit = ~world.test_occlusions(bundle(surface, _LIGHT)).numpy()
+    direct = (normals @ _LIGHT).clip(0) * cv2.blur(lit.astype(np.float32), (3, 3))
+    shade = 0.52 + 0.22 * np.abs(facing) / np.linalg.norm(rays, axis=-1) + 0.32 * direct
+    return depth, np.where(seen, hits["geometry_ids"], 0), shade
