@@ -1,0 +1,66 @@
+"""LEO's encoders on ONNX Runtime."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leo_ros.models import export
+from leo_ros.models.export import Graph
+from leo_ros.models.leo import inputs
+from leo_ros.models.leo.config import PointNetConfig, SceneConfig
+from leo_ros.models.leo.image_encoder import ImageEncoder
+from leo_ros.models.leo.model import Leo
+from leo_ros.models.leo.pointnet import PointNet
+from leo_ros.models.leo.scene_encoder import SceneEncoder
+from leo_ros.models.runtime import DEFAULT, RuntimeSettings
+
+
+def pointnet_graph(module: PointNet, config: PointNetConfig) -> Graph:
+    rng = np.random.default_rng(0)
+    clouds = rng.uniform(-1, 1, (8, config.points, 6)).astype(np.float32)
+    clouds[..., :3] /= np.linalg.norm(clouds[..., :3], axis=-1, keepdims=True)
+    stages = range(len(config.centres))
+    names = ["clouds", *(f"{kind}{i}" for i in stages for kind in ("centres", "balls"))]
+    examples = dict(zip(names, inputs.group(clouds, config), strict=True))
+    return Graph("pointnet", module, examples, ("features",), {"batch": (1, 8, 8)})
+
+
+def scene_graph(module: SceneEncoder, config: SceneConfig) -> Graph:
+    rng, count = np.random.default_rng(0), config.max_objects
+    examples = {
+        "features": rng.normal(size=(1, count, config.features)).astype(np.float32),
+        "locations": rng.uniform(0, 3, (1, count, 6)).astype(np.float32),
+        "mask": np.arange(count)[None] < count - 1,
+        "pose": inputs.NO_POSE[None],
+    }
+    ranges = {"batch": (1, 1, 1), "objects": (1, count, count)}
+    varying = {"features": "objects", "locations": "objects", "mask": "objects", "tokens": "slots"}
+    return Graph("spatial-transformer", module, examples, ("tokens",), ranges, varying)
+
+
+def image_graph(module: ImageEncoder) -> Graph:
+    image = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
+    examples = {"images": inputs.ego_image(image)[None]}
+    return Graph("convnext", module, examples, ("features",), {"batch": (1, 1, 1)})
+
+
+class Encoders:
+    """The PointNet++ and the Spatial Transformer of a loaded `Leo`, which must be on the CPU."""
+
+    def __init__(self, leo: Leo, settings: RuntimeSettings = DEFAULT) -> None:
+        self.config = config = leo.config
+        self.pointnet = export.session(pointnet_graph(leo.pointnet, config.pointnet), settings)
+        self.spatial = export.session(scene_graph(leo.pcd_encoder, config.scene), settings)
+
+    def objects(self, clouds: np.ndarray) -> np.ndarray:
+        """(N, points, 6) from `inputs.object_cloud` to (N, width)."""
+        if not len(clouds):
+            return np.zeros((0, self.config.pointnet.width), np.float32)
+        return self.pointnet(*inputs.group(clouds, self.config.pointnet))[0]
+
+    def scene(
+        self, features: np.ndarray, locations: np.ndarray, mask: np.ndarray, pose: np.ndarray
+    ) -> np.ndarray:
+        """The same arguments and result as `SceneEncoder.forward`."""
+        features, locations, pose = (np.asarray(x, np.float32) for x in (features, locations, pose))
+        return self.spatial(features, locations, mask, pose)[0]

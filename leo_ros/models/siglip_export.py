@@ -1,0 +1,58 @@
+"""SigLIP's towers in torch, for export."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import SiglipTextModel, SiglipVisionModel
+
+from leo_ros.models import export
+from leo_ros.models.siglip import NAME, REVISION, SIZE, tokenize
+
+
+class Tower(nn.Module):
+    """Pixels (B, 224, 224, 3) from 0 to 255, or token ids (B, 64), to unit vectors."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.kind = kind
+        model: Any = SiglipVisionModel if kind == "image" else SiglipTextModel
+        self.model = model.from_pretrained(NAME, revision=REVISION, use_safetensors=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kind == "image":
+            x = x.permute(0, 3, 1, 2) / 127.5 - 1
+        return F.normalize(self.model(x).pooler_output, dim=-1)
+
+
+def sample_images() -> np.ndarray:
+    """A shaded red ball and a blue box on grey: like the views that the object map keeps."""
+    y, x = np.mgrid[-1 : 1 : SIZE * 1j, -1 : 1 : SIZE * 1j][..., None]
+    ball = np.where(x * x + y * y < 0.5, (0.7 - 0.3 * (x + y)) * (220, 40, 30), 128)
+    box = np.where((abs(x) < 0.7) & (abs(y) < 0.4), (0.8 + 0.2 * x) * (30, 80, 220), 128)
+    return np.stack([ball, box]).round().astype(np.float32)
+
+
+def tokenizer_file() -> Path:
+    return Path(hf_hub_download(NAME, "tokenizer.json", revision=REVISION))
+
+
+def graph(kind: str) -> export.Graph:
+    if kind == "image":
+        inputs = {"pixels": sample_images()}
+    else:
+        inputs = {"ids": tokenize(tokenizer_file(), ["a red ball", "a photo of a blue box"])}
+    tower = Tower(kind).eval()
+    return export.Graph(f"siglip-{kind}", tower, inputs, ("embedding",), {"batch": (1, 1, 4)})
+
+
+def main(kind: str, precision: str, folder: str) -> None:
+    export.write(graph(kind), Path(folder), precision)
+    if kind == "text":
+        shutil.copyfile(tokenizer_file(), Path(folder) / "tokenizer.json")
