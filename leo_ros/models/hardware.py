@@ -8,6 +8,12 @@ import importlib
 import os
 from functools import cache
 
+from leo_ros.errors import ModelError
+
+
+class NotEnoughMemory(ModelError):
+    """A model was not loaded, because it would not fit."""
+
 
 def cpu_threads() -> int:
     """OMP_NUM_THREADS if it is set, else the cores that this process may use."""
