@@ -6,6 +6,7 @@ import hashlib
 import json
 import warnings
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,7 @@ class Graph:
             result = self.module(*map(torch.from_numpy, self.inputs.values()))
         return [x.numpy() for x in (result if isinstance(result, tuple) else (result,))]
 
+    @cached_property
     def fingerprint(self) -> str:
         weights = hashlib.sha256()
         for tensor in self.module.state_dict().values():
@@ -76,7 +78,7 @@ def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
         "format": runtime.FORMAT,
         "name": graph.name,
         "precision": precision,
-        "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
+        "sha256": graph.fingerprint,
         "inputs": {
             name: [varying[name].get(axis, size) for axis, size in enumerate(array.shape)]
             for name, array in graph.inputs.items()
@@ -96,5 +98,5 @@ def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
 def session(graph: Graph, settings: RuntimeSettings = runtime.DEFAULT) -> Session:
     """`graph` on ONNX Runtime, exported to the cache the first time these weights are seen."""
     runtime.providers(settings)
-    folder = cached(f"{graph.name}-{graph.fingerprint()}", lambda draft: write(graph, draft))
+    folder = cached(f"{graph.name}-{graph.fingerprint}", lambda draft: write(graph, draft))
     return Session(folder, settings)

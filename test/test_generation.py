@@ -1,0 +1,66 @@
+"""The shared-cache beam search against a plain one that recomputes everything."""
+
+import pytest
+import torch
+from transformers import LlamaConfig, LlamaForCausalLM
+
+from leo_ros.errors import ModelError
+from leo_ros.models.generation import Generator, Search
+
+EOS = 2
+
+
+def small_llm(seed):
+    """Twelve tokens, so that beams often end early."""
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
+    config = LlamaConfig(vocab_size=12, num_attention_heads=2, initializer_range=0.25, **sizes)
+    return LlamaForCausalLM(config).eval().requires_grad_(False)
+
+
+def plain_search(llm, prompt, search):
+    open_beams, closed = [(0.0, [])], []
+    for step in range(search.max_new_tokens):
+        candidates = []
+        for total, ids in open_beams:
+            embeds = torch.cat([prompt, llm.model.embed_tokens.weight[ids]])
+            scores = llm(inputs_embeds=embeds[None], use_cache=False).logits[0, -1].log_softmax(0)
+            for token, score in enumerate(scores.tolist()):
+                weight = search.repetition_penalty if token in (*search.seen, *ids) else 1
+                candidates.append((total + weight * score, [*ids, token]))
+        candidates.sort(reverse=True)
+        length = len(search.seen) + step
+        closed += [
+            (x / length, ids[:-1]) for x, ids in candidates[: search.beams] if ids[-1] == EOS
+        ]
+        if sum(score >= candidates[0][0] / length for score, _ in closed) >= search.beams:
+            return max(closed)[1]
+        open_beams = [entry for entry in candidates if entry[1][-1] != EOS][: search.beams]
+    return max(closed + [(total / (length + 1), ids) for total, ids in open_beams])[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_run_of_prompts_gives_what_a_plain_search_gives(seed):
+    llm = small_llm(seed)
+    generate, prompt = Generator(llm, EOS), torch.randn(9, 32)
+    for kept, added in ((9, 0), (9, 0), (5, 6), (11, 2), (3, 0), (0, 4)):
+        prompt = torch.cat([prompt[:kept], torch.randn(added, 32)])
+        search = Search(1 + (kept + seed) % 5, 7, (1.0, 3.0)[seed % 2], seen=(1,))
+        assert generate(prompt, search) == plain_search(llm, prompt, search)
+
+
+def test_a_shared_start_is_read_once():
+    llm, lengths = small_llm(0), []
+    llm.model.norm.register_forward_hook(lambda _, given, __: lengths.append(given[0].shape[1]))
+    generate, scene = Generator(llm, EOS), torch.randn(50, 32)
+    for _ in range(2):
+        generate(torch.cat([scene, torch.randn(3, 32)]), Search(5, 1))
+    assert lengths == [53, 3]
+
+
+def test_overflow_is_reported_and_forgotten():
+    generate, prompt = Generator(small_llm(0), EOS), torch.randn(5, 32)
+    expected = generate(prompt, Search(2, 4))
+    with pytest.raises(ModelError, match="not finite"):
+        generate(torch.cat([prompt[:3], prompt * torch.inf]), Search(2, 4))
+    assert generate(prompt, Search(2, 4)) == expected
