@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from leo_ros.models import points
-from leo_ros.models.leo.config import PointNetConfig
+from leo_ros.models.leo.config import LeoConfig, PointNetConfig
+from leo_ros.perception.scene import Scene
 
 IMAGE_SIZE = 224
 NO_POSE = np.array([0, 0, 0, 0, 0, 0, 1], np.float32)
@@ -29,6 +30,38 @@ def object_cloud(xyz: np.ndarray, colors: np.ndarray | None, drawn: np.ndarray) 
 def object_location(xyz: np.ndarray) -> np.ndarray:
     """(6,): the mean of all an object's points, then their extent along each axis."""
     return np.concatenate([xyz.mean(0, dtype=np.float64), np.ptp(xyz, axis=0)]).astype(np.float32)
+
+
+def scan_frame(scene: Scene) -> np.ndarray:
+    """4x4 into a frame like the training scans': z up, the origin below the objects' middle."""
+    transform = np.eye(4)
+    transform[:3, :3] = scene.viewpoint[:3, :3].T
+    if scene.objects:
+        xyz = np.concatenate([item.points for item in scene.objects]) @ scene.viewpoint[:3, :3]
+        low, high = xyz.min(0), xyz.max(0)
+        transform[:3, 3] = -np.append((low + high)[:2] / 2, low[2])
+    return transform
+
+
+def agent_pose(viewpoint: np.ndarray) -> np.ndarray:
+    """(7,): the position and heading of a level 4x4 pose in a frame with z up."""
+    half = np.arctan2(viewpoint[1, 0], viewpoint[0, 0]) / 2
+    return np.array([*viewpoint[:3, 3], 0, 0, np.sin(half), np.cos(half)], np.float32)
+
+
+def scene_objects(
+    scene: Scene, transform: np.ndarray, config: LeoConfig
+) -> tuple[np.ndarray, np.ndarray]:
+    """Clouds and locations, moved by `transform`, of as many of the nearest objects as fit."""
+    away = [np.linalg.norm(item.center - scene.viewpoint[:3, 3]) for item in scene.objects]
+    kept = [scene.objects[i] for i in np.sort(np.argsort(away)[: config.scene.max_objects])]
+    clouds = np.empty((len(kept), config.pointnet.points, 6), np.float32)
+    locations = np.empty((len(kept), 6), np.float32)
+    for i, item in enumerate(kept):
+        xyz = item.points @ transform[:3, :3].T + transform[:3, 3]
+        clouds[i] = object_cloud(xyz, item.colors, draw_points(len(xyz), config.pointnet.points))
+        locations[i] = object_location(xyz)
+    return clouds, locations
 
 
 def group(clouds: np.ndarray, config: PointNetConfig) -> tuple[np.ndarray, ...]:
