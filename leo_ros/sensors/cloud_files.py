@@ -42,7 +42,7 @@ def read_pcd(path: Path) -> Cloud:
     data = re.sub(rb"(?m)^VERSION.*\n", b"", path.read_bytes(), count=1)
     if re.search(rb"(?m)^DATA\s+ascii", data[:HEADER_BYTES]):
         data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
-    cloud = PointCloud.from_fileobj(io.BytesIO(data))
+    cloud = PointCloud.from_fileobj(io.BytesIO(data))  # type: ignore[arg-type]
     records = _complete(np.atleast_1d(cloud.pc_data), count)
     grid = cloud.metadata.height, cloud.metadata.width
     return from_records(records.reshape(grid) if grid[0] * grid[1] == count else records)
@@ -55,7 +55,10 @@ def read_ply(path: Path) -> Cloud:
     count = _stated_points(path, rb"^element\s+vertex\s+(\d+)")
     with path.open("rb") as file:
         mesh = load_ply(file, fix_texture=False, skip_materials=True)
-    return _complete(mesh.get("vertices", np.empty((0, 3))), count), mesh.get("vertex_colors")
+    vertices, colors = mesh.get("vertices", np.empty((0, 3))), mesh.get("vertex_colors")
+    if any(values is not None and values.dtype == object for values in (vertices, colors)):
+        raise InputError("damaged or truncated: a vertex lacks some of its values")
+    return _complete(vertices, count), colors
 
 
 def _stated_points(path: Path, pattern: bytes) -> int:

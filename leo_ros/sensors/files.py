@@ -16,6 +16,8 @@ from leo_ros.sensors import checks
 from leo_ros.sensors.cloud_files import READERS
 from leo_ros.sensors.frame import Frame
 
+BAG_SUFFIXES = (".bag", ".mcap", ".db3")
+
 
 def read(path: str | os.PathLike[str]) -> Iterator[Frame]:
     """Iterate a frame folder, a PCD or PLY file, a folder of those, or a bag.
@@ -27,6 +29,8 @@ def read(path: str | os.PathLike[str]) -> Iterator[Frame]:
         raise InputError(f"{path}: no such file or folder")
     if _is_frame(path):
         return map(_read_frame, [path])
+    if path.suffix in BAG_SUFFIXES or (path / "metadata.yaml").exists():
+        return _read_bag(path)
     if path.is_dir():
         with _reading(path):
             children = sorted(filter(_is_frame, path.glob("[!.]*")), key=_natural_order)
@@ -62,6 +66,13 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"{path}: damaged or truncated ({error})") from error
+
+
+def _read_bag(path: Path) -> Iterator[Frame]:
+    from leo_ros.sensors.bags import read_bag
+
+    with _reading(path):
+        yield from read_bag(path)
 
 
 def _read_frame(path: Path) -> Frame:

@@ -80,7 +80,8 @@ class Frame:
         if self.cloud is not None:
             return self.cloud
         assert self.depth is not None and self.K is not None
-        rows, columns = np.indices(self.depth.shape, np.float32, sparse=True)
+        rows = np.arange(self.depth.shape[0], dtype=np.float32)[:, None]
+        columns = np.arange(self.depth.shape[1], dtype=np.float32)
         (fx, _, cx), (_, fy, cy) = self.K[:2].tolist()
         z = np.where(self.depth > 0, self.depth, np.float32("nan"))
         return np.stack([(columns - cx) / fx * z, (rows - cy) / fy * z, z], axis=-1)
