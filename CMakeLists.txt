@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.16)
+project(leo_ros)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(action_msgs REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+file(GLOB interfaces RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
+  msg/*.msg srv/*.srv action/*.action)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces}
+  DEPENDENCIES action_msgs geometry_msgs std_msgs)
+
+# The call above has installed a Python package of this name, and a second
+# ament_python_install_package would clash with it. The sources are laid over it instead.
+ament_get_python_install_dir(python_dir)
+install(DIRECTORY leo_ros/ DESTINATION ${python_dir}/${PROJECT_NAME}
+  PATTERN __pycache__ EXCLUDE PATTERN *.pyc EXCLUDE)
+install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME}
+  PATTERN __pycache__ EXCLUDE PATTERN *.pyc EXCLUDE)
+
+# Each executable keeps the interpreter of the build, and so its virtual environment.
+function(add_program name module)
+  file(WRITE ${PROJECT_BINARY_DIR}/scripts/${name} "#!${Python3_EXECUTABLE}\n"
+    "from leo_ros.${module} import main\n\nraise SystemExit(main())\n")
+  file(COPY ${PROJECT_BINARY_DIR}/scripts/${name} DESTINATION ${PROJECT_BINARY_DIR}/programs
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
+    GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/programs/${name} DESTINATION lib/${PROJECT_NAME})
+endfunction()
+
+add_program(leo cli.main)
+foreach(node agent perception player sim_camera)
+  add_program(${node} nodes.${node})
+endforeach()
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()
