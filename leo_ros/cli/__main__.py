@@ -1,0 +1,3 @@
+from leo_ros.cli.main import main
+
+raise SystemExit(main())

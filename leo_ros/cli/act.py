@@ -1,0 +1,21 @@
+"""leo act PATH INSTRUCTION"""
+
+import argparse
+
+from leo_ros.cli.common import Output, Recording, action_output, add_recording
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_recording(parser)
+    parser.add_argument("instruction", metavar="INSTRUCTION")
+
+
+def run(args: argparse.Namespace) -> Output:
+    from leo_ros.agent import check_text
+
+    check_text(args.instruction)
+    recording = Recording(args)
+    scene = recording.agent.scene()
+    action = recording.agent.act(args.instruction, scene)
+    recording.save_picture(scene, action, args.instruction)
+    return action_output(action, scene)

@@ -1,0 +1,139 @@
+"""What the subcommands share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from leo_ros.errors import LeoError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from leo_ros.agent import Agent
+    from leo_ros.perception.scene import Scene
+    from leo_ros.sensors.frame import Frame
+
+ROS_MODULES = ("rclpy", "tf2_msgs", "leo_ros.msg", "builtin_interfaces", "diagnostic_msgs")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+class Output(NamedTuple):
+    """What a subcommand prints with and without --json, and its exit code."""
+
+    value: Any = None
+    text: str = ""
+    code: int = 0
+
+
+def load(module: str) -> ModuleType:
+    """Imports a module that may need ROS or an extra, and says so if that is missing."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        name = error.name or ""
+        if name == "leo_ros" or name.startswith(ROS_MODULES) or name.endswith("_msgs"):
+            raise LeoError(
+                f"this needs ROS 2 and the built package ({error}). Use ./leo in a checkout, or "
+                "source the workspace in which colcon built leo_ros"
+            ) from error
+        raise LeoError(f"{error}; the extras sim and train may provide it") from error
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return number
+
+
+def picture_path(text: str) -> Path:
+    """Checked before the work starts, not after it."""
+    path = Path(text).expanduser()
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
+        raise argparse.ArgumentTypeError(f"must end in one of {', '.join(PICTURE_SUFFIXES)}")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    return path
+
+
+def add_profile(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", default="nano", help="a name or a file (default: nano)")
+
+
+def add_recording(parser: argparse.ArgumentParser, picture: bool = True) -> None:
+    parser.add_argument(
+        "path", metavar="PATH", help="a frame folder, a folder of them, a cloud file or a bag"
+    )
+    add_profile(parser)
+    if picture:
+        parser.add_argument(
+            "--out", type=picture_path, metavar="FILE", help="save a picture of the result"
+        )
+
+
+class Recording:
+    """An Agent that has observed every frame under `args.path`."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        from tqdm import tqdm
+
+        from leo_ros.agent import Agent
+        from leo_ros.sensors.files import read
+
+        frames = read(args.path)
+        self.agent: Agent = Agent(args.profile)
+        self._out: Path | None = getattr(args, "out", None)
+        for frame in tqdm(frames, "mapping", unit=" frames", leave=False, delay=1, disable=None):
+            self._last: tuple[Frame, np.ndarray] = frame, self.agent.observe(frame)
+
+    def save_picture(self, scene: Scene, action: Any = None, caption: str = "") -> None:
+        """Of the last frame, if --out asks for one."""
+        if self._out:
+            from PIL import Image
+
+            from leo_ros.perception.overlay import draw
+
+            Image.fromarray(draw(*self._last, scene, action, caption)).save(self._out)
+
+
+def numbers(values: Iterable[float]) -> str:
+    return " ".join(f"{round(value, 3) + 0.0:6.3f}" for value in values)
+
+
+def objects_output(scene: Scene) -> Output:
+    names = ("id", "label", "color", "center", "size", "orientation")
+    value = [{name: getattr(thing, name) for name in names} for thing in scene.objects]
+    rows = [f"{'id':>4}  {'object':24}  {f'centre in {scene.frame_id} (m)':21}  size (m)"]
+    for thing in scene.objects:
+        name = f"{thing.color} {thing.label}".strip()
+        rows.append(f"{thing.id:4}  {name:24}  {numbers(thing.center)}  {numbers(thing.size)}")
+    return Output(value, "\n".join(rows) if value else "No objects.")
+
+
+def answer_output(answer: Any) -> Output:
+    return Output({"text": answer.text, "object_ids": list(answer.object_ids)}, answer.text)
+
+
+def action_output(action: Any, scene: Scene) -> Output:
+    if action is None:
+        return Output(None, "Nothing is left to do.")
+    value = {name: getattr(action, name) for name in ("primitive", "object_id", "destination_id")}
+    value["frame_id"] = scene.frame_id
+    names = {thing.id: f"{thing.color} {thing.label}".strip() for thing in scene.objects}
+    rows = [f"{action.primitive}, in the frame {scene.frame_id}"]
+    for name, id in (("pick", action.object_id), ("place", action.destination_id)):
+        value[name] = pose = getattr(action, name)
+        if pose is not None:
+            value[name] = {"position": pose.position, "orientation": pose.orientation}
+            thing = f"  {names[id]} (id {id})" if id in names else ""
+            rows.append(
+                f"  {name:5}  xyz {numbers(pose.position)}  xyzw {numbers(pose.orientation)}{thing}"
+            )
+    return Output(value, "\n".join(rows))

@@ -1,0 +1,140 @@
+"""What every node shares: parameters, diagnostics, workers and a main loop that survives."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any, Generic, NoReturn, TypeVar
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
+
+from leo_ros.errors import LeoError
+from leo_ros.nodes.settings import parse
+
+T = TypeVar("T")
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+Health = tuple[bytes, str, dict[str, Any]]
+"""A diagnostic level, its message, and figures."""
+
+
+def latched(depth: int = 1) -> QoSProfile:
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class BaseNode(Node):
+    def read_settings(self, kind: type[T]) -> T:
+        """Declares a read-only parameter for each field of a settings class."""
+        values = {}
+        for item in fields(kind):  # type: ignore[arg-type]
+            # Dynamic typing lets a user write 5 for 5.0.
+            about = ParameterDescriptor(
+                description=item.metadata["about"], read_only=True, dynamic_typing=True
+            )
+            values[item.name] = self.declare_parameter(item.name, item.default, about).value
+        return parse(kind, values)
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> Any:
+        """A timer that keeps ticking when simulated time stands still."""
+        return self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def report(self, **checks: Callable[[], Health]) -> None:
+        """Publishes these checks on /diagnostics each second, and logs when one changes."""
+        publisher = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        logged: dict[str, str] = {}
+        node = self.get_fully_qualified_name()
+
+        def publish() -> None:
+            array = DiagnosticArray()
+            array.header.stamp = self.get_clock().now().to_msg()
+            for name, check in checks.items():
+                level, message, figures = check()
+                status = DiagnosticStatus(level=level, name=f"{node}: {name}", message=message)
+                status.hardware_id = node
+                status.values = [KeyValue(key=k, value=str(v)) for k, v in figures.items()]
+                array.status.append(status)
+                gist = re.sub(r"[\d.]+", "", message)
+                if logged.get(name) != gist and level == OK:
+                    self.get_logger().info(f"{name}: {message}")
+                elif logged.get(name) != gist:
+                    self.get_logger().warning(f"{name}: {message}")
+                logged[name] = gist
+            publisher.publish(array)
+
+        self.every(1.0, publish)
+
+    def explain(self, error: Exception) -> str:
+        """The cause in words. An unforeseen error also gets its traceback logged."""
+        if isinstance(error, LeoError):
+            return str(error)
+        if self.context.ok():
+            trace = "".join(traceback.format_exception(error))
+            self.get_logger().error(trace, throttle_duration_sec=5.0)
+        return f"{type(error).__name__}: {error}"
+
+
+class Worker(Generic[T]):
+    """A thread that handles only the newest of the items given to it, and outlives any failure."""
+
+    def __init__(self, node: BaseNode, handle: Callable[[T], None], period: float = 0.0) -> None:
+        self.error = ""
+        """Why the latest item failed, if it did."""
+        self._items: list[T] = []
+        self._changed = threading.Condition()
+        threading.Thread(target=self._run, args=(node, handle, period), daemon=True).start()
+
+    def submit(self, item: T) -> None:
+        with self._changed:
+            self._items[:] = [item]
+            self._changed.notify()
+
+    def _run(self, node: BaseNode, handle: Callable[[T], None], period: float) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._items)
+                item = self._items.pop()
+            start = time.monotonic()
+            try:
+                handle(item)
+                self.error = ""
+            except Exception as error:
+                self.error = node.explain(error)
+            time.sleep(max(0.0, start + period - time.monotonic()))
+
+
+def run(create: Callable[[], BaseNode]) -> NoReturn:
+    """Spins a node until SIGINT or SIGTERM, or until the process named in LEO_PARENT is gone."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = create()
+    except LeoError as error:
+        sys.exit(f"error: {error}")
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    parent = os.environ.get("LEO_PARENT")
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not signals and parent in (None, str(os.getppid())):
+        try:
+            executor.spin_once(timeout_sec=0.2)
+        except Exception as error:
+            node.get_logger().error(node.explain(error), throttle_duration_sec=5.0)
+    rclpy.try_shutdown()
+    node.destroy_node()
+    sys.stdout.flush()
+    os._exit(0)  # A worker may be deep inside a model, where it cannot be interrupted.

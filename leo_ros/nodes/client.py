@@ -1,0 +1,99 @@
+"""A blocking client of the nodes, for scripts, the demo and the tests."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.action import ActionClient
+from rclpy.executors import SingleThreadedExecutor
+from std_srvs.srv import Trigger
+
+from leo_ros import msg
+from leo_ros.action import Manipulate
+from leo_ros.errors import LeoError
+from leo_ros.nodes.base import OK, BaseNode, latched
+from leo_ros.srv import Ask
+
+T = TypeVar("T")
+
+
+class Client:
+    """A context manager with a ROS context of its own. `watch` is called while it waits."""
+
+    def __init__(
+        self, namespace: str = "", timeout: float = 120.0, watch: Callable[[], None] = lambda: None
+    ) -> None:
+        self.timeout = timeout
+        self.scene: Any = msg.Scene()
+        self.diagnostics: dict[str, Any] = {}
+        """The newest DiagnosticStatus of each name."""
+        self._watch = watch
+        self._context = rclpy.Context()
+        self._context.init(args=[])
+        self.node = BaseNode("leo_client", context=self._context, namespace=namespace)
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        self.node.create_subscription(msg.Scene, "leo/scene", self._on_scene, latched())
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+        self._ask = self.node.create_client(Ask, "leo/ask")
+        self._reset = self.node.create_client(Trigger, "leo/reset")
+        self._manipulate = ActionClient(self.node, Manipulate, "leo/manipulate")
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._manipulate.destroy()
+        self._executor.shutdown()
+        self.node.destroy_node()
+        self._context.try_shutdown()
+
+    def until(self, condition: Callable[[], T], what: str, timeout: float | None = None) -> T:
+        """Spins until `condition` gives something true, and returns that."""
+        deadline = time.monotonic() + (timeout or self.timeout)
+        while not (result := condition()):
+            self._watch()
+            if time.monotonic() > deadline:
+                faults = [
+                    f"{s.name}: {s.message}" for s in self.diagnostics.values() if s.level != OK
+                ]
+                raise LeoError("\n".join([f"timed out waiting for {what}", *faults]))
+            self._executor.spin_once(timeout_sec=0.05)
+        return result
+
+    def result(self, future: Any, what: str) -> Any:
+        self.until(future.done, what)
+        return future.result()
+
+    def send_question(self, question: str, conversation: str = "", object_id: int = 0) -> Any:
+        """The future of a leo/ask response."""
+        self.until(self._ask.service_is_ready, "the service leo/ask")
+        request = Ask.Request(question=question, conversation=conversation, object_id=object_id)
+        return self._ask.call_async(request)
+
+    def ask(self, question: str, conversation: str = "", object_id: int = 0) -> Any:
+        return self.result(self.send_question(question, conversation, object_id), "an answer")
+
+    def send_goal(self, instruction: str, conversation: str = "") -> Any:
+        """The handle of a leo/manipulate goal."""
+        self.until(self._manipulate.server_is_ready, "the action leo/manipulate")
+        goal = Manipulate.Goal(instruction=instruction, conversation=conversation)
+        return self.result(self._manipulate.send_goal_async(goal), "the goal's acceptance")
+
+    def manipulate(self, instruction: str, conversation: str = "") -> Any:
+        handle = self.send_goal(instruction, conversation)
+        return self.result(handle.get_result_async(), "the goal's result").result
+
+    def reset(self) -> None:
+        self.until(self._reset.service_is_ready, "the service leo/reset")
+        self.result(self._reset.call_async(Trigger.Request()), "the reset")
+
+    def _on_scene(self, message: Any) -> None:
+        self.scene = message
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        self.diagnostics.update((status.name, status) for status in message.status)

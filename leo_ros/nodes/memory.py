@@ -1,0 +1,68 @@
+"""The resident memory of all nodes together, over a stream and over one ten times as long."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import psutil
+from tqdm import tqdm
+
+from leo_ros.errors import LeoError
+from leo_ros.msg import Status
+from leo_ros.nodes.client import Client
+from leo_ros.nodes.description import describe
+from leo_ros.nodes.local import Processes, private_domain
+
+ROUNDS = 10
+QUESTIONS = ("What is on the table?", "How many bowls are there?", "Describe the scene.")
+
+
+def evaluate(
+    episodes: int = 120, seed: int = -1, data: Path | None = None, profile: str = "nano"
+) -> dict[str, float]:
+    """`episodes` frames make the short stream, and each such stretch ends with requests.
+
+    The camera is the simulated one or, with `data`, the walk round TUM's cabinet in a loop.
+    """
+    source = {"play": str(data / "rooms/tum_fr3_cabinet"), "ending": "loop"} if data else {}
+    nodes = describe(
+        {"camera": "sim", "seed": seed, "rate": 10, "profile": profile, "scene_timeout": 600}
+        | source
+    )
+    totals = []
+    with (
+        private_domain(),
+        Processes(nodes) as processes,
+        Client(timeout=600, watch=processes.check) as client,
+    ):
+        _request(client)
+        for _ in tqdm(range(ROUNDS), "streaming", disable=None):
+            _stream(client, episodes)
+            _request(client)
+            megabytes = {
+                f"{name}_mb": psutil.Process(process.pid).memory_info().rss / 1e6
+                for name, process in processes.running.items()
+            }
+            totals.append(sum(megabytes.values()))
+        frames = client.scene.frames
+    return {
+        "short_mb": totals[0],
+        "long_mb": totals[-1],
+        "peak_mb": max(totals),
+        "growth": totals[-1] / totals[0] - 1,
+        "frames": frames,
+        **megabytes,
+    }
+
+
+def _stream(client: Client, frames: int) -> None:
+    target = client.scene.frames + frames
+    client.until(lambda: client.scene.frames >= target, "camera frames", 60 + 5 * frames)
+
+
+def _request(client: Client) -> None:
+    for question in QUESTIONS:
+        status = client.ask(question, conversation="memory").status
+        if status.code not in (Status.OK, Status.NOT_FOUND, Status.AMBIGUOUS):
+            raise LeoError(status.message)
+    client.manipulate("put the red block in the green bowl")

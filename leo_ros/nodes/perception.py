@@ -1,0 +1,147 @@
+"""The perception node: camera topics in, leo/scene out."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+import numpy as np
+from sensor_msgs.msg import Image
+from std_srvs.srv import Trigger
+from visualization_msgs.msg import MarkerArray
+
+from leo_ros import msg
+from leo_ros.agent import Agent
+from leo_ros.errors import InputError
+from leo_ros.nodes import convert
+from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Worker, latched, run
+from leo_ros.nodes.camera_input import CameraInput
+from leo_ros.nodes.markers import scene_markers
+from leo_ros.nodes.settings import PerceptionSettings
+from leo_ros.perception import object_map, overlay
+from leo_ros.sensors.capture import Capture
+from leo_ros.sensors.frame import Frame
+
+RETRY_SECONDS = 10.0
+
+
+class PerceptionNode(BaseNode):
+    """The executor only pairs messages. One worker maps, one labels and one publishes."""
+
+    def __init__(self) -> None:
+        super().__init__("leo_perception")
+        settings = self.read_settings(PerceptionSettings)
+        self._agent = Agent(settings.profile)
+        object_map.warm_up()
+
+        self._map_lock = threading.Lock()
+        self._latest: tuple[Frame, np.ndarray] | None = None
+        self._frames = 0
+        self._looked_at: set[int] = set()
+        self._map_seconds = 0.0
+        self._labels_ready = False
+        self._label_error = ""
+
+        self._scenes = self.create_publisher(msg.Scene, "leo/scene", latched())
+        self._markers = self.create_publisher(MarkerArray, "leo/markers", 1)
+        self._overlays = self.create_publisher(Image, "leo/overlay", 1)
+        self._mapper: Worker[Capture] = Worker(self, self._map)
+        self._labeller: Worker[None] = Worker(self, self._label, 1 / settings.scene_rate)
+        self._publisher: Worker[None] = Worker(self, self._publish, 1 / settings.scene_rate)
+        self._camera = CameraInput(self, settings, self._mapper.submit)
+        self._labeller.submit(None)
+        self.create_service(Trigger, "leo/reset", self._on_reset)
+        self.report(camera=self._camera_health, labels=self._label_health)
+
+    def _map(self, capture: Capture) -> None:
+        start = time.monotonic()
+        frame, masks, ignore = capture.decode()
+        with self._map_lock:
+            if self._latest and (mapped := self._latest[0].frame_id) != frame.frame_id:
+                if capture.world_frame is None:
+                    raise InputError(
+                        f"the frame id changed from {mapped!r} to {frame.frame_id!r}, with no "
+                        "transform to a world frame; call leo/reset to start a new map"
+                    )
+                self.get_logger().info(f"starting a new map in {frame.frame_id!r}")
+                self._clear()
+            self._latest = frame, self._agent.observe(frame, masks, ignore)
+            self._frames += 1
+        self._map_seconds = time.monotonic() - start
+        self._labeller.submit(None)
+        self._publisher.submit(None)
+
+    def _label(self, _: None) -> None:
+        looked_at = self._looked_at  # A reset replaces the set, and so discards this result.
+        try:
+            if not self._labels_ready:
+                self._agent.warm_up(perception=True, model=False)
+                self._labels_ready = True
+            ids = {thing.id for thing in self._agent.scene().objects}
+        except Exception as error:
+            self._label_error = self.explain(error)
+            self._publisher.submit(None)
+            time.sleep(RETRY_SECONDS)
+            self._labeller.submit(None)
+            return
+        with self._map_lock:
+            looked_at.clear()
+            looked_at.update(ids)
+        self._label_error = ""
+        self._publisher.submit(None)
+
+    def _publish(self, _: None) -> None:
+        with self._map_lock:
+            scene, latest = self._agent.scene(look=False), self._latest
+            message = convert.scene_to_message(scene)
+            message.frames = self._frames
+            message.unlabelled = [
+                int(thing.id)
+                for thing in scene.objects
+                if thing.embedding is None and thing.id not in self._looked_at
+            ]
+            message.label_error = self._label_error
+            self._scenes.publish(message)  # Under the lock, so that none can follow a reset.
+        if self._markers.get_subscription_count():
+            self._markers.publish(scene_markers(scene))
+        if latest and self._overlays.get_subscription_count():
+            picture = overlay.draw(*latest, scene)
+            self._overlays.publish(convert.image(picture, "rgb8", message.header))
+
+    def _clear(self) -> None:
+        self._agent.reset()
+        self._latest, self._frames, self._looked_at = None, 0, set()
+        self._scenes.publish(msg.Scene())
+
+    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        with self._map_lock:
+            self._clear()
+        self._publisher.submit(None)
+        response.success = True
+        return response
+
+    def _camera_health(self) -> Health:
+        figures = {"frames": self._frames, "frame_ms": round(1000 * self._map_seconds)}
+        if problem := self._camera.problem():
+            return ERROR, problem, figures
+        if self._mapper.error:
+            return ERROR, f"frame rejected: {self._mapper.error}", figures
+        if self._publisher.error:
+            return ERROR, f"cannot publish: {self._publisher.error}", figures
+        if not (latest := self._latest):
+            return WARN, "mapping the first frame", figures
+        frame = latest[0]
+        if frame.camera_to_world is None:
+            fixed = ", the sensor's own frame: without a transform to a world it must not move"
+            return WARN, f"mapping in {frame.frame_id!r}{fixed}", figures
+        return OK, f"mapping in {frame.frame_id!r}", figures
+
+    def _label_health(self) -> Health:
+        figures = {"objects": len(self._looked_at)}
+        if self._label_error:
+            return ERROR, self._label_error, figures
+        return (OK, "ready", figures) if self._labels_ready else (WARN, "loading", figures)
+
+
+def main() -> None:
+    run(PerceptionNode)
