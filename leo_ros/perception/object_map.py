@@ -1,62 +1,283 @@
-"""The map of the objects seen so far."""
+"""The objects seen so far, kept up to date frame by frame. See docs/perception.md."""
 
 from __future__ import annotations
 
-import cv2
+import threading
+
 import numpy as np
 
-from leo_ros.perception.scene import Scene, SceneObject, View
-from leo_ros.perception.segmentation import segment
+from leo_ros.perception.mapping.association import (
+    Evidence,
+    Overlap,
+    find_overlaps,
+    lookalike,
+    similar,
+    weigh,
+)
+from leo_ros.perception.mapping.observation import Capture, Observation
+from leo_ros.perception.mapping.sight import SEEN
+from leo_ros.perception.mapping.track import ESTABLISHED, Track
+from leo_ros.perception.scene import Scene
+from leo_ros.perception.segmentation import analyse
 from leo_ros.sensors.frame import Frame
+
+MAX_OBJECTS = 2000
+_PATIENCE = 0.3
+"""Seconds for which an object that a frame refutes is kept, in case that frame is wrong."""
+_REFRESH = 0.5
+"""Seconds between updates of an object that has not changed."""
+_PAUSE = 1.0
+"""The time taken to pass before a frame whose stamp is absent or does not advance."""
+_MOST_TRUST = 5
 
 
 class ObjectMap:
-    """Holds the objects of the latest frame; ids and views follow the nearest earlier object."""
+    """Objects with stable ids, in the world frame if frames have a pose, else in the sensor's.
+
+    `scene` may be called from another thread than `update`.
+    """
 
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self.clear()
 
     def clear(self) -> None:
-        self._scene, self._next = Scene(), 1
+        """Forget everything. Ids start again from 1."""
+        with self._lock:
+            self._tracks: list[Track] = []
+            self._latest = Scene()
+            self._posed = False
+            self._thumbnail = np.zeros(0)
+            self._now, self._last_id = 0.0, 0
 
     def scene(self) -> Scene:
-        return self._scene
+        """A snapshot. An object that has not changed is the same instance as in the last one."""
+        with self._lock:
+            shown = sorted((track for track in self._tracks if track.id), key=lambda t: t.id)
+            objects, latest = tuple(track.snapshot() for track in shown), self._latest
+        return Scene(objects, latest.viewpoint, latest.stamp, latest.frame_id)
 
     def update(
         self, frame: Frame, masks: np.ndarray | None = None, ignore: np.ndarray | None = None
     ) -> np.ndarray:
-        found = segment(frame) if masks is None else np.asarray(masks)
-        found = found * frame.valid * (True if ignore is None else ~ignore)
-        pose = np.eye(4) if frame.camera_to_world is None else frame.camera_to_world
-        ids, objects, old = np.zeros(frame.shape, np.int32), [], list(self._scene.objects)
-        for label in np.unique(found[found > 0]):
-            mask = found == label
-            points = (frame.xyz[mask] @ pose[:3, :3].T + pose[:3, 3]).astype(np.float32)
-            low, high = points.min(0), points.max(0)
-            centre, step = (low + high) / 2, len(points) // 1024 + 1
-            same = next((o for o in old if np.linalg.norm(o.center - centre) < 0.02), None)
-            if same:
-                old.remove(same)
-            ids[mask] = id = same.id if same else self._next
-            self._next += same is None
-            colors = None if frame.rgb is None else frame.rgb[mask][::step]
-            views = same.views if same else _views(frame, mask)
-            size, level = np.maximum(high - low, 1e-3), np.array([0.0, 0.0, 0.0, 1.0])
-            objects.append(
-                SceneObject(id, centre, size, level, points[::step], colors, views=views)
-            )
-        viewpoint = np.eye(4)
-        yaw = np.arctan2(pose[1, 2], pose[0, 2])
-        viewpoint[:2, :2] = [[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]]
-        viewpoint[:3, 3] = pose[:3, 3]
-        self._scene = Scene(tuple(objects), viewpoint, frame.stamp, frame.frame_id)
-        return ids
+        """Take in a frame, and return the map's id for each of its pixels or points (0 for none).
+
+        `masks` are instance ids from outside, which replace the segmenter. `ignore` marks what
+        to leave out, such as the robot. Both have `frame.shape`. On InputError nothing changes.
+        """
+        capture = Capture(frame, analyse(frame, masks, ignore))
+        with self._lock:
+            elapsed = self._advance(capture)
+            fresh = not any(track.id for track in self._tracks)
+            owners, cut = self._integrate(capture, elapsed, trusted=masks is not None)
+            # In a stream, a new object waits a few frames, so that flicker never shows.
+            at_once = fresh or cut or masks is not None or elapsed >= _PATIENCE / 2
+            ids = np.zeros(capture.count + 1, np.int32)
+            for seen, track in owners.items():
+                if not track.id and (at_once or track.sightings >= ESTABLISHED):
+                    track.id = self._last_id = self._last_id + 1
+                ids[seen.instance] = track.id
+        return ids.take(capture.found.ids)
+
+    def _advance(self, capture: Capture) -> float:
+        """Move the clock on, and drop what the frame's coordinates no longer describe."""
+        frame, last = capture.frame, self._latest
+        elapsed = _PAUSE
+        if frame.stamp is not None and last.stamp is not None and frame.stamp > last.stamp:
+            elapsed = frame.stamp - last.stamp
+        self._now += elapsed
+        posed = frame.camera_to_world is not None
+        renamed = frame.frame_id and last.frame_id and frame.frame_id != last.frame_id
+        if posed != self._posed or renamed:
+            self._tracks = []
+        thumbnail = capture.sight.depth[::16, ::16].copy()
+        if not posed and (capture.sight.blind or _differ(thumbnail, self._thumbnail)):
+            self._thumbnail = thumbnail
+            for track in self._tracks:  # the sensor may have moved, so only sightings count
+                track.missing = True
+        self._posed = posed
+        self._latest = Scene((), _viewpoint(capture), frame.stamp, frame.frame_id)
+        return elapsed
+
+    def _integrate(
+        self, capture: Capture, elapsed: float, trusted: bool
+    ) -> tuple[dict[Observation, Track], bool]:
+        """The track of each observation, and whether the frame shows a wholly new scene."""
+        evidence = weigh(capture, self._tracks)
+        overlaps = find_overlaps(capture, evidence)
+        cut = self._is_cut(capture, evidence, overlaps)
+        if cut:
+            overlaps = [overlap for overlap in overlaps if _unmoved(overlap)]
+        matches: dict[Track, Overlap] = {}
+        owners: dict[Observation, Track] = {}
+        for overlap in overlaps:
+            if overlap.track not in matches and overlap.seen not in owners and _is_same(overlap):
+                matches[overlap.track], owners[overlap.seen] = overlap, overlap.track
+        divided = set() if trusted else self._assign_fragments(overlaps, matches, owners)
+        for track, match in matches.items():
+            self._follow(capture, match)
+            track.trust += -1 if track in divided else track.trust < _MOST_TRUST
+        present = self._merge_tracks(overlaps, matches, owners, trusted)
+        for each in evidence:
+            track = each.track
+            if track not in matches and track not in present:
+                track.missing |= cut or each.refutes(capture.sight.tolerance(track.blob.centre))
+        lost = [] if cut else [t for t in self._tracks if t.missing and t not in matches]
+        for seen in capture.observations:
+            if seen not in owners:
+                owners[seen] = self._relocate(capture, seen, lost, elapsed)
+        for track in {*owners.values(), *present}:
+            track.sightings += 1
+            track.missing, track.last_seen = False, self._now
+        patience = 0 if cut else _PATIENCE
+        self._tracks = [
+            track
+            for track in self._tracks
+            if (track.id and not track.missing) or self._now - track.last_seen <= patience
+        ]
+        if len(self._tracks) > MAX_OBJECTS:
+            self._tracks = sorted(self._tracks, key=lambda t: t.last_seen)[-MAX_OBJECTS:]
+        return owners, cut
+
+    def _is_cut(self, capture: Capture, evidence: list[Evidence], overlaps: list[Overlap]) -> bool:
+        """Whether so little is where it was that what is now hidden cannot be trusted either."""
+        stayed = {overlap.track for overlap in overlaps if _unmoved(overlap)}
+        old = {overlap.seen for overlap in overlaps if overlap.known > 0.8}
+        arrived = len(capture.observations) - len(old)
+        gone = sum(
+            each.repainted or each.free > 0.4 or (capture.sight.blind and each.track not in stayed)
+            for each in evidence
+        )
+        if not self._posed and not stayed and arrived and self._latest.stamp is None:
+            return len(evidence) != 1 or not lookalike(capture.observations[0], self._tracks)
+        return min(gone, arrived) >= 3 and gone > 2 * len(stayed)
+
+    def _assign_fragments(
+        self,
+        overlaps: list[Overlap],
+        matches: dict[Track, Overlap],
+        owners: dict[Observation, Track],
+    ) -> set[Track]:
+        """Give pieces of a known surface to its track. Returns tracks seen in several large ones."""
+        divided = set()
+        for overlap in overlaps:
+            track, seen, verdicts = overlap.track, overlap.seen, overlap.evidence.verdicts
+            if seen in owners or track not in matches or overlap.known < 0.75:
+                continue
+            under = (verdicts.instance == seen.instance) & (verdicts.state == SEEN)
+            if under.sum() > 3:
+                same = verdicts.agrees[under].mean() > 0.6
+            else:
+                same = track.blob.unlike(seen.blob) < 0.12
+            large = seen.pixels > 0.2 * matches[track].seen.pixels
+            if same and (track.trust > 0 or not large):
+                owners[seen] = track
+                if large:
+                    divided.add(track)
+            elif large:  # two objects were taken for one
+                matches[track].covered = 0
+        return divided
+
+    def _follow(self, capture: Capture, match: Overlap) -> None:
+        track, evidence = match.track, match.evidence
+        moved = evidence.free > 0.2 * (evidence.free + evidence.seen) or track.missing
+        if match.covered == 0 or (moved and not similar(track.blob, match.seen.blob)):
+            track.restart(capture, match.seen, self._now)
+        elif moved:
+            track.fuse(capture, match.seen, self._now, None)
+        elif match.known < 0.9 or self._now - track.last_fused >= _REFRESH:
+            track.fuse(capture, match.seen, self._now, evidence.verdicts)
+
+    def _merge_tracks(
+        self,
+        overlaps: list[Overlap],
+        matches: dict[Track, Overlap],
+        owners: dict[Observation, Track],
+        trusted: bool,
+    ) -> set[Track]:
+        """Fold in tracks that prove to be part of another. Returns those kept apart for now."""
+        apart = set()
+        for overlap in overlaps:
+            track, whole = overlap.track, owners.get(overlap.seen)
+            if track in matches or whole is None or overlap.covered < 0.6:
+                continue
+            if track in apart or track not in self._tracks or overlap.evidence.free > 0.3:
+                continue
+            track.trust -= 1
+            if trusted or track.trust <= 0 or track.blob.span < 0.25 * whole.blob.span:
+                self._tracks.remove(track)
+                if overlap.evidence.seen < 0.7 and not track.missing:
+                    whole.absorb(track)
+            else:
+                apart.add(track)
+        return apart
+
+    def _relocate(
+        self, capture: Capture, seen: Observation, lost: list[Track], elapsed: float
+    ) -> Track:
+        """The track of an observation in a new place: one that has just left its own, or a new one."""
+        track = lookalike(seen, lost)
+        if track is None:
+            track = Track(capture, seen, self._now)
+            self._tracks.append(track)
+        else:
+            lost.remove(track)
+            if elapsed < _PATIENCE:
+                track.fuse(capture, seen, self._now, None)
+            else:
+                track.restart(capture, seen, self._now)
+        return track
 
 
-def _views(frame: Frame, mask: np.ndarray) -> tuple[View, ...]:
-    if frame.rgb is None or mask.ndim != 2:
-        return ()
-    x, y, w, h = cv2.boundingRect(mask.astype(np.uint8))
-    side, middle = int(1.2 * max(w, h)), (x + w // 2 + 0.0, y + h // 2 + 0.0)
-    crop = cv2.getRectSubPix(mask.astype(np.uint8), (side, side), middle) > 0
-    return (View(cv2.getRectSubPix(frame.rgb, (side, side), middle), crop),)
+def _unmoved(overlap: Overlap) -> bool:
+    return overlap.known > 0.7 and overlap.covered > 0.4 and overlap.evidence.free < 0.15
+
+
+def _is_same(overlap: Overlap) -> bool:
+    """Whether the pair is one object, and not a small thing in or on a large one."""
+    old, new = overlap.track.blob, overlap.seen.blob
+    if similar(old, new):
+        return True
+    if overlap.evidence.free > 0.3:
+        return False
+    return (overlap.known if new.span < old.span else overlap.covered) > 0.6
+
+
+def _differ(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two depth thumbnails show different backgrounds."""
+    if a.shape != b.shape:
+        return True
+    known = (a > 0) | (b > 0)
+    return bool((np.abs(a - b) > 0.03 * a)[known].sum() > 0.4 * known.sum())
+
+
+def _viewpoint(capture: Capture) -> np.ndarray:
+    """The sensor's pose, levelled. Without a camera, it is taken to face the objects."""
+    camera, sight, up = capture.found.camera, capture.sight, capture.level[2]
+    if camera:
+        forward = np.cross(up, sight.pose[:3, :3] @ camera.axes[0])
+        ahead = sight.pose[:3, :3] @ camera.axes[2]
+        forward = ahead if abs(ahead @ up) < 0.95 else forward
+    elif up[2] > 0.96 and sight.pose[2, 2] > 0.7:  # body axes, as of a lidar or a robot's base
+        forward = sight.pose[:3, 0]
+    else:
+        forward = sum(
+            (seen.blob.centre - sight.eye for seen in capture.observations), 1e-3 * capture.level[0]
+        )
+    left = np.cross(up, forward)
+    left = left / np.linalg.norm(left) if np.linalg.norm(left) > 1e-9 else capture.level[1]
+    viewpoint = np.eye(4)
+    viewpoint[:3] = np.column_stack([np.cross(left, up), left, up, sight.eye])
+    return viewpoint
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the disk cache, ahead of the first real frame."""
+    depth, rgb = np.ones((96, 128), np.float32), np.full((96, 128, 3), 128, np.uint8)
+    depth[30:60, 30:70], rgb[30:60, 30:50] = 0.9, (200, 0, 0)
+    rgb[70:85, 90:110] = (0, 0, 200)
+    image = Frame.from_rgbd(rgb, depth, [[120, 0, 64], [0, 120, 48], [0, 0, 1]])
+    for frame in (image, Frame.from_cloud(image.points, image.colors)):
+        objects = ObjectMap()
+        objects.update(frame)
+        objects.update(frame)

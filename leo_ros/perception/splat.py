@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 from scipy.spatial import cKDTree
+
+from leo_ros.perception.kernels import kernel
 
 
 def splat(
@@ -25,7 +26,7 @@ def splat(
     return _paint(pixels.clip(-1e6, 1e6).astype(np.int32), seen[:, 2].copy(), radius, *shape)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _paint(
     pixels: np.ndarray, depth: np.ndarray, radius: int, height: int, width: int
 ) -> np.ndarray:

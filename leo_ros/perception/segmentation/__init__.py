@@ -1,39 +1,115 @@
-"""Class-agnostic instances from geometry."""
+"""Class-agnostic instances from geometry and colour. docs/perception.md describes the method."""
 
 from __future__ import annotations
 
-import numpy as np
-from scipy import ndimage
+from dataclasses import dataclass
 
+import numpy as np
+
+from leo_ros.errors import InputError
+from leo_ros.perception.pinhole import Pinhole, find_pinhole
+from leo_ros.perception.segmentation.background import keep_objects
+from leo_ros.perception.segmentation.clearance import locate
+from leo_ros.perception.segmentation.cloud import Cloud, open_sides
+from leo_ros.perception.segmentation.grid import Grid
+from leo_ros.perception.segmentation.marks import find_marks
+from leo_ros.perception.segmentation.paints import split_paints
+from leo_ros.perception.segmentation.parts import Parts
+from leo_ros.perception.segmentation.patches import find_patches
+from leo_ros.perception.segmentation.planes import Planes, find_planes
+from leo_ros.perception.segmentation.seams import find_bridges
+from leo_ros.perception.segmentation.solids import join_convex
+from leo_ros.perception.segmentation.structure import Structure, find_structure
+from leo_ros.perception.segmentation.surfels import Surfels
+from leo_ros.perception.segmentation.wholes import join_wholes
 from leo_ros.sensors.frame import Frame
 
 
-def main_plane(points: np.ndarray) -> tuple[np.ndarray, float]:
-    """Unit normal, towards the origin, and offset of the plane that holds the most points."""
-    rng = np.random.default_rng(0)
-    sample = points[rng.integers(len(points), size=1500)]
-    a, b, c = sample[:300].reshape(3, -1, 3)
-    normals = np.cross(b - a, c - a)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
-    offsets = -(normals * a).sum(1)
-    best = (np.abs(sample @ normals.T + offsets) < 0.004).sum(0).argmax()
-    sign = 1 if offsets[best] > 0 else -1
-    return sign * normals[best], sign * offsets[best]
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """The instances of a frame and what was learned on the way, all in the sensor's frame."""
+
+    ids: np.ndarray
+    structure: Structure
+    camera: Pinhole | None
 
 
-def segment(frame: Frame) -> np.ndarray:
-    """Instance ids of `frame.shape`; 0 is background and support."""
-    ids = np.zeros(frame.shape, np.int32)
-    points = frame.points
-    if len(points) < 3:
-        return ids
-    normal, offset = main_plane(points)
-    above = frame.valid & (np.nan_to_num(frame.xyz) @ normal + offset > 0.004)
-    if above.any():
-        cells = np.unique(np.floor(frame.xyz[above] / 0.008), axis=0, return_inverse=True)
-        voxels = (cells[0] - cells[0].min(0)).astype(int).clip(0, 255)
-        grid = np.zeros(voxels.max(0) + 1, bool)
-        grid[tuple(voxels.T)] = True
-        found = ndimage.label(grid, np.ones((3, 3, 3)))[0][tuple(voxels.T)][cells[1].ravel()]
-        ids[above] = np.where(np.bincount(found)[found] > 100, found, 0)
-    return ids
+def segment(frame: Frame, ignore: np.ndarray | None = None) -> np.ndarray:
+    """Instance ids from 1, of `frame.shape`; 0 is background and support.
+
+    `ignore` is a boolean mask of the same shape, such as the robot's own body.
+    """
+    return analyse(frame, ignore=ignore).ids
+
+
+def analyse(
+    frame: Frame, masks: np.ndarray | None = None, ignore: np.ndarray | None = None
+) -> Segmentation:
+    """Find a frame's supports and instances. `masks` are instance ids to use instead."""
+    if ignore is not None:
+        ignore = _checked("ignore", ignore, frame) != 0
+    camera = find_pinhole(frame)
+    source = Grid(frame, camera, ignore) if camera else Cloud(frame, ignore)
+    surfels, pose = source.surfels, frame.camera_to_world
+    planes = find_planes(surfels)
+    structure = find_structure(surfels, planes, None if pose is None else pose[2, :3])
+    if masks is not None:
+        masks = _checked("masks", masks, frame)
+        used = (masks > 0) & frame.valid & (True if ignore is None else ~ignore)
+        ids = np.zeros(frame.shape, np.int32)
+        ids[used] = np.unique(masks[used], return_inverse=True)[1] + 1
+        return Segmentation(ids, structure, camera)
+    origin = np.zeros(3) if structure.level[2, 2] > 0.999 else None
+    if pose is not None:
+        origin = -pose[:3, 3] @ pose[:3, :3]
+    return Segmentation(
+        source.spread(_label(surfels, planes, structure, origin)), structure, camera
+    )
+
+
+def _checked(name: str, mask: np.ndarray, frame: Frame) -> np.ndarray:
+    mask = np.asarray(mask)
+    if mask.shape != frame.shape:
+        raise InputError(f"{name} has shape {mask.shape}, but the frame has {frame.shape}")
+    if mask.dtype.kind not in "biu":
+        raise InputError(f"{name} must hold integers or booleans, not {mask.dtype}")
+    return mask
+
+
+def _label(
+    surfels: Surfels, planes: Planes, structure: Structure, origin: np.ndarray | None
+) -> np.ndarray:
+    owner, clearance = locate(surfels, structure.supports + structure.walls)
+    raised = owner < 0
+    support = ~raised & (owner < len(structure.supports))
+    flat, marks, floors = find_marks(surfels, support, raised, clearance)
+    raised[flat[floors]] = True
+    index = np.flatnonzero(raised)
+    labels = np.zeros(len(owner), np.int32)
+    if len(index):
+        labels[index] = _objects(surfels.select(index), clearance[index], planes, structure, origin)
+    labels[flat[marks >= 0]] = labels.max(initial=0) + 1 + marks[marks >= 0]
+    return labels
+
+
+def _objects(
+    surfels: Surfels,
+    clearance: np.ndarray,
+    planes: Planes,
+    structure: Structure,
+    origin: np.ndarray | None,
+) -> np.ndarray:
+    """Labels from 1 for the surfels that stand clear of the structure; 0 for those of no object."""
+    if surfels.camera:
+        outward = surfels.camera.eye.astype(np.float32) - surfels.points
+    else:
+        outward = open_sides(surfels, structure.level)
+    patches = find_patches(surfels, outward, planes)
+    parts = Parts(surfels, patches, structure.level)
+    join_convex(parts)
+    if surfels.camera or structure.supports:
+        join_wholes(parts, find_bridges(surfels, patches))
+    else:  # a scan of things with no scene round them: whatever is connected is one
+        parts.join(parts.seams.first, parts.seams.second)
+    keep = keep_objects(surfels, parts, clearance, structure, origin)
+    return split_paints(surfels, parts, (keep * np.cumsum(keep))[parts.labels])

@@ -1,0 +1,85 @@
+"""One object of the map, over time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leo_ros.perception.mapping.boxes import upright_box
+from leo_ros.perception.mapping.observation import MAX_POINTS, Blob, Capture, Observation
+from leo_ros.perception.mapping.sight import FREE, SEEN, Verdicts
+from leo_ros.perception.mapping.views import Album
+from leo_ros.perception.scene import SceneObject
+from leo_ros.perception.voxels import voxelize
+
+ESTABLISHED = 3
+"""Sightings after which an object is no longer taken for a flicker of the segmenter."""
+_SAME_SIDE = np.cos(np.radians(15))
+
+
+class Track:
+    def __init__(self, capture: Capture, seen: Observation, now: float) -> None:
+        self.id = 0
+        """0 until the map shows it."""
+        self.sightings = 0
+        self.trust = 0
+        """Rises while frames agree that this is exactly one object, and falls when they do not."""
+        self.missing = False
+        self.last_seen = now
+        self.restart(capture, seen, now)
+
+    def restart(self, capture: Capture, seen: Observation, now: float) -> None:
+        """Forget the points and views so far."""
+        self._album = Album()
+        self.fuse(capture, seen, now, None)
+
+    def fuse(
+        self, capture: Capture, seen: Observation, now: float, verdicts: Verdicts | None
+    ) -> None:
+        """Take in an observation. Old points stay unless `verdicts` on them are None, or show
+        them gone or replaced."""
+        direction = capture.sight.eye - seen.blob.centre
+        direction = (direction / (np.linalg.norm(direction) + 1e-9)).astype(np.float32)
+        old = None
+        if verdicts is not None:
+            # A point that was seen from this side, and is now behind the object, has moved.
+            replaced = (verdicts.state == SEEN) | (self._directions @ direction > _SAME_SIDE)
+            stays = (verdicts.state != FREE) & ~(replaced & (verdicts.instance == seen.instance))
+            stays &= (verdicts.state != SEEN) | (verdicts.agrees & (verdicts.instance > 0))
+            old = self.blob.select(stays), self._directions[stays]
+        self.blob, self._directions = seen.blob, np.tile(direction, (len(seen.blob.points), 1))
+        if old is not None:
+            self._add(*old)
+        base = capture.base(seen)
+        self._base: float | None = self._base if base is None and old is not None else base
+        self._level, self.last_fused = capture.level, now
+        self._album.offer(capture, seen, direction)
+        self._snapshot: SceneObject | None = None
+
+    def absorb(self, other: Track) -> None:
+        """Take over a fragment of the same object."""
+        self._add(other.blob, other._directions)
+        self._snapshot = None
+
+    def _add(self, blob: Blob, directions: np.ndarray) -> None:
+        if not len(blob.points):
+            return
+        points = np.concatenate([self.blob.points, blob.points])
+        colors = None
+        if self.blob.colors is not None and blob.colors is not None:
+            colors = np.concatenate([self.blob.colors, blob.colors])
+        merged = Blob(points, colors)
+        voxel, rows = max(merged.span / 45, 1e-3), np.arange(len(points))
+        while len(rows) > MAX_POINTS:
+            rows = voxelize(points, voxel)[1]
+            voxel *= max(1.1, np.sqrt(len(rows) / MAX_POINTS))
+        self.blob = merged.select(rows)
+        self._directions = np.concatenate([self._directions, directions])[rows]
+
+    def snapshot(self) -> SceneObject:
+        if self._snapshot is None:
+            box = upright_box(self.blob.points, self._level, self._base)
+            colors = None if self.blob.colors is None else self.blob.colors.copy()
+            self._snapshot = SceneObject(
+                self.id, *box, self.blob.points.copy(), colors, views=self._album.views
+            )
+        return self._snapshot

@@ -1,0 +1,107 @@
+"""The few pictures that the map keeps of each object."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from leo_ros.perception.mapping.observation import Blob, Capture, Observation
+from leo_ros.perception.scene import View
+from leo_ros.perception.splat import splat
+
+MAX_VIEWS = 3
+SIDE = 224
+_SAME_SIDE = np.cos(np.radians(40))
+_CLEARLY_BETTER = 1.3
+
+
+class _Shot(NamedTuple):
+    score: float
+    direction: np.ndarray
+    blob: Blob
+    view: View
+
+
+class Album:
+    """Every new view costs an embedding, so one is taken only when it tells something new."""
+
+    def __init__(self) -> None:
+        self._shots: list[_Shot] = []
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        return tuple(shot.view for shot in self._shots)
+
+    def offer(self, capture: Capture, seen: Observation, direction: np.ndarray) -> None:
+        if capture.frame.rgb is None:
+            return
+        score, shots = _score(capture, seen), self._shots
+        rival = next((shot for shot in shots if shot.direction @ direction > _SAME_SIDE), None)
+        if rival and score > 0.8 * rival.score and seen.blob.unlike(rival.blob) > 0.12:
+            shots = []
+        elif rival or len(shots) == MAX_VIEWS:
+            rival = rival or shots[-1]
+            if score < _CLEARLY_BETTER * rival.score:
+                return
+            shots = [shot for shot in shots if shot is not rival]
+        elif shots and score < 0.6 * shots[0].score:
+            return
+        view = _crop(capture, seen) if capture.found.camera else _render(capture, seen, direction)
+        sample = seen.blob.select(np.arange(0, len(seen.blob.points), 4))
+        shots = sorted([*shots, _Shot(score, direction, sample, view)], key=lambda s: -s.score)
+        self._shots = [shot for shot in shots if shot.score > 0.4 * shots[0].score]
+
+
+def _score(capture: Capture, seen: Observation) -> float:
+    """Grows with the object's size in pixels, up to what a view can hold, and halves if cropped."""
+    score = min(float(np.sqrt(seen.pixels)), SIDE)
+    if capture.found.camera:
+        shape = np.array(capture.frame.shape)
+        margin = min(seen.window[:2].min(), (shape - seen.window[2:]).min())
+        score *= 0.5 if margin < 0.02 * shape[1] else 1.0
+    return score
+
+
+def _crop(capture: Capture, seen: Observation) -> View:
+    top, left, bottom, right = seen.window.tolist()
+    side = int(1.15 * max(bottom - top, right - left)) + 5
+    y, x = (top + bottom - side) // 2 + 1, (left + right - side) // 2 + 1
+
+    def cut(image: np.ndarray, border: int) -> np.ndarray:
+        piece = image[max(y, 0) : y + side, max(x, 0) : x + side]
+        above, before = max(-y, 0), max(-x, 0)
+        below, after = side - above - piece.shape[0], side - before - piece.shape[1]
+        return cv2.copyMakeBorder(piece, above, below, before, after, border)
+
+    assert capture.frame.rgb is not None
+    image = cut(capture.frame.rgb, cv2.BORDER_REPLICATE)
+    mask = (cut(capture.found.ids, cv2.BORDER_CONSTANT) == seen.instance).astype(np.uint8)
+    # Dark and shiny spots have no depth. Those within the outline are still the object.
+    hull = cv2.convexHull(cv2.findNonZero(mask))
+    outline = cv2.fillConvexPoly(np.zeros_like(mask), hull, 1)
+    mask |= outline & (cut(capture.sight.depth, cv2.BORDER_REPLICATE) == 0)
+    mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    if side > SIDE:
+        image = cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+        mask = cv2.resize(255 * mask, (SIDE, SIDE), interpolation=cv2.INTER_AREA) > 63
+    return View(image, mask > 0)
+
+
+def _render(capture: Capture, seen: Observation, direction: np.ndarray) -> View:
+    """A picture of an object's own points, for a cloud that has no image."""
+    frame, up = capture.frame, capture.level[2]
+    assert frame.rgb is not None
+    own = capture.found.ids == seen.instance
+    points = frame.xyz[own] @ capture.sight.pose[:3, :3].T
+    side = int(np.clip(4 * np.sqrt(len(points)), 48, SIDE))
+    directions = [direction]
+    if capture.sight.blind:  # take the side that shows the most
+        turns = np.arange(8) * np.pi / 4
+        directions = list(np.c_[np.cos(turns), np.sin(turns), np.full(8, 0.8)] @ capture.level)
+        few = points[:: len(points) // 2000 + 1]
+        directions.sort(key=lambda d: -len(np.unique(splat(few, -d, up, (96, 96)))))
+    index = splat(points, -directions[0], up, (side, side))
+    image = np.where(index[..., None] >= 0, frame.rgb[own][index], np.uint8(128))
+    return View(cv2.medianBlur(image, 3), index >= 0)

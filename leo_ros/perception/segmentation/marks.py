@@ -1,0 +1,167 @@
+"""Things too flat for depth to show: parts of a support whose colour is not its own."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leo_ros.perception.kernels import (
+    distance2,
+    inline,
+    kernel,
+    number_sets,
+    same_paint,
+    summarize,
+    unite,
+)
+from leo_ros.perception.segmentation.surfels import Surfels
+
+_EDGE = 30
+"""The step between neighbours, summed over the channels, that ends a region of one colour."""
+_LARGEST = 0.6
+"""Diagonal in metres. A larger region, such as a mat, is ground."""
+_SMALLEST = 0.03
+_GAP = 0.035
+"""Pieces of one colour this close together are one mark with something lying across it."""
+
+
+def find_marks(
+    surfels: Surfels, support: np.ndarray, raised: np.ndarray, clearance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sort the oddly coloured surfels of the supports.
+
+    Returns their indices; for each, its mark from 0, or -1; and whether it is instead the floor
+    of a vessel, which raised surfels enclose.
+    """
+    regions = _regions(surfels.colors, surfels.neighbours, support)
+    ground = _ground(surfels, regions).take(regions)
+    odd = _unexplained(surfels.colors, surfels.neighbours, support, ground)
+    rest = np.flatnonzero(support & ~ground)
+    lift = np.bincount(regions[rest], clearance[rest] - 0.4)
+    odd[rest[lift[regions[rest]] > 0]] = True
+    index = np.flatnonzero(odd)
+    if not len(index):
+        return index, index, index > 0
+    pieces, contacts = _pieces(
+        surfels.points, surfels.colors, surfels.neighbours, index, odd, raised
+    )
+    values = np.c_[surfels.points[index], contacts, surfels.border[index]].astype(np.float32)
+    sizes, mean, low, high = summarize(pieces, values, pieces.max() + 1)
+    on_ground, on_raised = mean[:, 3], mean[:, 4]
+    length = np.linalg.norm(high[:, :3] - low[:, :3], axis=1)
+    floor = on_raised > 4 * on_ground
+    # Colour and depth never line up exactly, which leaves a thin fringe beside each object.
+    fringe = (on_raised > 0.4 * on_ground) & (on_raised > 0.08)
+    mark = ~floor & ~fringe & (sizes >= 30) & (length > _SMALLEST) & (length < _LARGEST)
+    mark &= mean[:, 5] < 0.1 * on_ground
+    # A piece of ground, such as the corner of a mat, that an object cuts off from the rest.
+    for k in np.flatnonzero(mark & (on_raised > 0) & (on_ground < 0.6)):
+        paint = np.median(surfels.colors[index[pieces == k]], axis=0)
+        mark[k] = (np.abs(surfels.colors[ground][::50] - paint).sum(axis=1) < _EDGE).mean() < 0.01
+    return index, np.where(mark, np.cumsum(mark) - 1, -1)[pieces], floor[pieces]
+
+
+def _ground(surfels: Surfels, regions: np.ndarray) -> np.ndarray:
+    """Which regions are the support's own surface. The last entry is for no region."""
+    count = regions.max() + 2
+    sizes, _, low, high = summarize(regions[::5].copy(), surfels.points[::5].copy(), count)
+    long = np.linalg.norm((high - low).clip(0), axis=1) > _LARGEST
+    return (long & (sizes > 20)) | (sizes >= max(0.5 * sizes.max(), 1))
+
+
+@inline
+def _step(colors: np.ndarray, i: int, j: int) -> int:
+    red = abs(np.int32(colors[i, 0]) - np.int32(colors[j, 0]))
+    green = abs(np.int32(colors[i, 1]) - np.int32(colors[j, 1]))
+    return red + green + abs(np.int32(colors[i, 2]) - np.int32(colors[j, 2]))
+
+
+@kernel
+def _regions(colors: np.ndarray, neighbours: np.ndarray, support: np.ndarray) -> np.ndarray:
+    parent = np.arange(len(colors))
+    for i in range(len(colors)):
+        if not support[i]:
+            parent[i] = -1
+            continue
+        for k in range(neighbours.shape[1]):
+            j = neighbours[i, k]
+            if 0 <= j < i and parent[j] != parent[i] and support[j] and _step(colors, i, j) < _EDGE:
+                unite(parent, i, j)
+    return number_sets(parent)
+
+
+@kernel
+def _unexplained(
+    colors: np.ndarray, neighbours: np.ndarray, support: np.ndarray, ground: np.ndarray
+) -> np.ndarray:
+    """Support surfels that are not the nearest ground in other light.
+
+    The ground's colour first floods through whatever it explains, such as shadows, and then
+    across everything else, to reach islands such as the inside of an outline.
+    """
+    odd = support & ~ground
+    source = np.full(len(colors), -1, np.int32)
+    queue = np.empty(len(colors), np.int32)
+    end = 0
+    for i in range(len(colors)):
+        if ground[i]:
+            source[i] = i
+    for i in range(len(colors)):
+        if not ground[i]:
+            for k in range(neighbours.shape[1]):
+                j = neighbours[i, k]
+                if j >= 0 and source[j] == j:
+                    # A few steps further in, the ground is clear of the blur at its edge.
+                    inner = j
+                    for _ in range(3):
+                        if neighbours[inner, k] >= 0 and ground[neighbours[inner, k]]:
+                            inner = neighbours[inner, k]
+                    source[j], queue[end] = inner if inner != j else -2 - j, j
+                    end += 1
+    for crossing in range(2):
+        at = 0
+        while at < end:
+            i = queue[at]
+            at += 1
+            origin = source[i] if source[i] >= 0 else i
+            for k in range(neighbours.shape[1]):
+                j = neighbours[i, k]
+                if j >= 0 and source[j] == -1:
+                    explained = support[j] and same_paint(colors, j, colors, origin, 0.36, 1.18)
+                    if explained or crossing:
+                        source[j], queue[end] = origin, j
+                        odd[j] &= not explained
+                        end += 1
+    for i in range(len(colors)):
+        odd[i] &= source[i] != -1
+    return odd
+
+
+@kernel
+def _pieces(
+    points: np.ndarray,
+    colors: np.ndarray,
+    neighbours: np.ndarray,
+    index: np.ndarray,
+    odd: np.ndarray,
+    raised: np.ndarray,
+) -> tuple:
+    """Connected odd surfels, and how many ground and raised neighbours each surfel has."""
+    parent = np.arange(len(index))
+    contacts = np.zeros((len(index), 2), np.float32)
+    slot = np.empty(len(points), np.int32)
+    for a in range(len(index)):
+        slot[index[a]] = a
+    for a in range(len(index)):
+        for j in neighbours[index[a]]:
+            if j >= 0 and odd[j]:
+                unite(parent, a, slot[j])
+            elif j >= 0:
+                contacts[a, 1 if raised[j] else 0] += 1
+    rim = np.flatnonzero(contacts[:, 0])
+    if len(rim) < 1500:  # more is a patterned cloth, with nothing to complete
+        for m in range(len(rim)):
+            for n in range(m):
+                i, j = index[rim[m]], index[rim[n]]
+                if distance2(points, i, j) < _GAP**2 and _step(colors, i, j) < _EDGE:
+                    unite(parent, rim[m], rim[n])
+    return number_sets(parent), contacts
