@@ -129,10 +129,13 @@ class Environment:
         open3d = "sim" in self.extras or "train" in self.extras
         system.install(system.missing_packages(python, self.sourced or self.wheels, open3d))
 
-    def _create(self) -> None:
+    def _clear(self) -> None:
         for stale in [*self.home.glob("*.done"), self.log]:
             stale.unlink(missing_ok=True)
         shutil.rmtree(self.venv, ignore_errors=True)
+
+    def _create(self) -> None:
+        self._clear()
         (self.home.parent / "COLCON_IGNORE").touch()
         python = system.find_python(self.sourced)
         self._require_system(python)

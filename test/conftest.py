@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+# From Jazzy on, rclpy only checks the types of message fields when asked. Humble always does.
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def shared_data():

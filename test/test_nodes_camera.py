@@ -1,0 +1,97 @@
+"""The camera input over DDS: it receives what it can, and says why when it cannot."""
+
+import pytest
+
+pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
+
+import numpy as np
+from rclpy.qos import qos_profile_sensor_data
+from sensor_messages import SHAPE, K
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from test_files import PLY
+
+from leo_ros import InputError
+from leo_ros.nodes import convert
+from leo_ros.nodes.base import latched
+from leo_ros.nodes.camera_input import CameraInput
+from leo_ros.nodes.client import Client
+from leo_ros.nodes.description import describe
+from leo_ros.nodes.local import Processes, private_domain
+from leo_ros.nodes.probe import probe_camera
+from leo_ros.nodes.settings import CameraSettings
+
+
+@pytest.fixture
+def client():
+    with private_domain(), Client(timeout=20) as client:
+        yield client
+
+
+def drive(node, qos=2, color_lag=0.0, depth_frame="optical"):
+    """A driver that sends its calibration only once."""
+    for role in ("color", "depth"):
+        publisher = node.create_publisher(CameraInfo, f"camera/{role}/camera_info", latched())
+        publisher.publish(convert.camera_info(K, SHAPE, convert.header(0, "")))
+    color = node.create_publisher(Image, "camera/color/image_raw", qos)
+    depth = node.create_publisher(Image, "camera/depth/image_raw", qos)
+
+    def publish():
+        now = node.get_clock().now().nanoseconds * 1e-9
+        pixels = np.zeros((*SHAPE, 4), np.uint8)
+        color.publish(convert.image(pixels, "bgra8", convert.header(now - color_lag, "optical")))
+        pixels = np.full(SHAPE, 1500, np.uint16)
+        depth.publish(convert.image(pixels, "16UC1", convert.header(now, depth_frame)))
+
+    node.every(0.05, publish)
+
+
+def test_a_best_effort_driver_that_starts_later_is_heard(client):
+    captures = []
+    camera = CameraInput(client.node, CameraSettings("orbbec"), captures.append)
+    drive(client.node, qos_profile_sensor_data)
+    client.until(lambda: captures, "a capture")
+    assert (captures[0].decode().frame.depth == 1.5).all()
+    assert camera.problem() == ""
+
+
+@pytest.mark.parametrize(
+    ("settings", "driver", "cause"),
+    [
+        ({"camera": "zed"}, {}, "no publisher on /zed/zed_node/depth/depth_registered"),
+        ({"camera": "oak"}, {}, "Published instead: /camera/color/image_raw"),
+        ({"reliability": "reliable"}, {"qos": qos_profile_sensor_data}, "QoS mismatch"),
+        ({}, {"color_lag": 1000}, "s apart"),
+        ({"world_frame": "odom"}, {}, "missing transform from 'optical' to 'odom'"),
+        ({}, {"depth_frame": "infrared"}, "not registered to colour"),
+        ({"masks_topic": "silent"}, {}, "/silent has a publisher, but no message"),
+    ],
+)
+def test_the_reason_for_no_data_is_named(client, settings, driver, cause):
+    captures = []
+    drive(client.node, **driver)
+    client.node.create_publisher(Image, "silent", 1)
+    settings = CameraSettings(**{"camera": "orbbec", **settings})
+    camera = CameraInput(client.node, settings, captures.append)
+    client.until(lambda: cause in camera.problem(), cause)
+    assert not captures
+
+
+def test_a_topic_of_another_type_is_named(client):
+    with Client() as driver:
+        driver.node.create_publisher(PointCloud2, "points", 1)
+        camera = CameraInput(client.node, CameraSettings(depth_topic="points"), print)
+        client.until(lambda: "/points carries" in camera.problem(), "the diagnosis")
+        assert "PointCloud2, not sensor_msgs/msg/Image" in camera.problem()
+
+
+def test_a_played_cloud_arrives_unchanged(tmp_path):
+    (tmp_path / "it's a: cloud.ply").write_text(PLY)
+    perception, _, player = describe({"play": str(tmp_path / "it's a: cloud.ply")})
+    with private_domain():
+        with pytest.raises(InputError, match="no publisher on /camera/points"):
+            probe_camera(0.1, **perception.parameters)
+        with Processes([player]) as processes, Client(watch=processes.check) as client:
+            client.until(lambda: client.diagnostics, "the player")
+            frame = probe_camera(3, **perception.parameters)
+    assert frame.points.tolist() == [[0.5, 0, 1], [0, -0.25, 2]]
+    assert frame.colors.tolist() == [[255, 0, 0], [0, 0, 255]]
