@@ -17,9 +17,10 @@ from leo_ros.errors import ModelError
 from leo_ros.models import runtime
 from leo_ros.models.cache import cached, digest
 from leo_ros.models.quantize import quantize
-from leo_ros.models.runtime import RuntimeSettings, Session
+from leo_ros.models.runtime import RECIPE, RuntimeSettings, Session
 
-OPSET = 17
+OPSET = 20
+"""TensorRT 10 reads up to 20."""
 TOLERANCE = {"fp32": 1e-4, "int8": 0.14}
 """Relative error against torch. 0.14 is a cosine of 0.99."""
 
@@ -49,8 +50,8 @@ class Graph:
         weights = hashlib.sha256()
         for tensor in self.module.state_dict().values():
             weights.update(tensor.contiguous().numpy().data)
-        shapes = [array.shape for array in self.inputs.values()]
-        return digest(runtime.FORMAT, weights.hexdigest(), repr(self.module), shapes, self.ranges)
+        structure = repr(self.module), [x.shape for x in self.inputs.values()], self.ranges
+        return digest(runtime.FORMAT, RECIPE, weights.hexdigest(), structure)
 
 
 def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
@@ -73,7 +74,7 @@ def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
             dynamo=False,  # Tracing is eight times quicker, and this runs at a robot's first start.
         )
     if precision == "int8":
-        quantize(path)
+        quantize(path, graph.inputs)
     description = {
         "format": runtime.FORMAT,
         "name": graph.name,
@@ -84,7 +85,7 @@ def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
             for name, array in graph.inputs.items()
         },
         "outputs": graph.outputs,
-        "ranges": graph.ranges,
+        "ranges": graph.ranges | ({"batch": (1, 1, 1)} if precision == "int8" else {}),
     }
     (folder / "graph.json").write_text(json.dumps(description, indent=1))
     sample = graph.inputs | dict(zip(graph.outputs, graph.eager(), strict=True))

@@ -1,47 +1,93 @@
-"""int8 for the CPU that keeps an embedding's direction."""
+"""int8 for the CPU that keeps a transformer's embedding: cosine 0.99 or better to fp32.
+
+Plain dynamic int8 reaches 0.96 to 0.98 on SigLIP. Most of that loss arises in the first two
+layers, so those get a scale for every 32 values, which is exact but slower. The other layers get
+one scale per activation tensor, after their loud channels are moved into the weights (SmoothQuant).
+"""
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
 
-BLOCK = 128
+from leo_ros.models.hardware import cpu_threads
+
+CAREFUL_PRODUCTS = 12
+BLOCK = 32
+LEVELS = 63
+"""Seven bits: without VNNI, x86 sums pairs of products in 16 bits, which eight would overflow."""
+DOMAIN = "com.microsoft"
 
 
-def quantize(path: Path) -> None:
-    """Rewrite the weight products of an ONNX file as int8 in blocks.
-
-    Weights and activations get a scale per 128 values, so a transformer's few huge activations
-    spoil one block and not the whole tensor. No result depends on the rest of its batch.
-    """
-    import onnx
-    from onnx import helper, numpy_helper
-
+def quantize(path: Path, samples: dict[str, np.ndarray]) -> None:
+    """Rewrite an ONNX file. Run it one input at a time, or inputs share their scales."""
     model = onnx.load(path)
-    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    products = [n for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in stored]
+    rank = {node.output[0]: i for i, node in enumerate(products)}
+    peaks = _peaks(model, sorted({node.input[0] for node in products}), samples)
+    nodes = []
     for node in model.graph.node:
-        if node.op_type != "MatMul" or node.input[1] not in weights:
+        if node.output[0] not in rank:
+            nodes.append(node)
             continue
-        name = node.input[1]
-        inputs, outputs = weights[name].dims
-        blocks = numpy_helper.to_array(weights[name]).T.reshape(outputs, -1, BLOCK)
-        scales = np.maximum(np.abs(blocks).max(-1, keepdims=True), 1e-12) / 127
-        levels = (np.rint(blocks / scales) + 128).astype(np.uint8)
-        weights[name].CopyFrom(numpy_helper.from_array(levels, name))
-        model.graph.initializer.append(numpy_helper.from_array(scales.ravel(), f"{name}.scales"))
-        product = helper.make_node(
-            "MatMulNBits",
-            [*node.input, f"{name}.scales"],
-            node.output,
-            node.name,
-            domain="com.microsoft",
-            K=inputs,
-            N=outputs,
-            bits=8,
-            block_size=BLOCK,
-            accuracy_level=4,
-        )
-        node.CopyFrom(product)
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+        weight = numpy_helper.to_array(stored[node.input[1]])
+        if rank[node.output[0]] < CAREFUL_PRODUCTS:
+            replacement, levels, scales = _blockwise(node, weight)
+        else:
+            replacement, levels, scales = _smoothed(node, weight, peaks[node.input[0]])
+        nodes += replacement
+        stored[node.input[1]].CopyFrom(numpy_helper.from_array(levels, node.input[1]))
+        for name, values in scales.items():
+            model.graph.initializer.append(numpy_helper.from_array(values.ravel(), name))
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
     onnx.save(model, path)
+
+
+def _peaks(model: Any, names: list[str], samples: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The largest magnitude of each channel of the named activations."""
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cpu_threads()
+    probe = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    del model.graph.output[-len(names) :]
+    values = zip(names, probe.run(names, samples), strict=True)
+    return {name: np.abs(x).reshape(-1, x.shape[-1]).max(0) for name, x in values}
+
+
+def _blockwise(node: Any, weight: np.ndarray) -> tuple[list[Any], np.ndarray, dict[str, Any]]:
+    inputs, outputs = weight.shape
+    blocks = weight.T.reshape(outputs, -1, BLOCK)
+    scales = np.abs(blocks).max(-1, keepdims=True).clip(1e-12) / 127
+    name = f"{node.input[1]}.scales"
+    sizes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
+    product = helper.make_node(
+        "MatMulNBits", [*node.input, name], node.output, domain=DOMAIN, **sizes
+    )
+    return [product], (np.rint(blocks / scales) + 128).astype(np.uint8), {name: scales}
+
+
+def _smoothed(
+    node: Any, weight: np.ndarray, peaks: np.ndarray
+) -> tuple[list[Any], np.ndarray, dict[str, Any]]:
+    loudness = np.sqrt(peaks.clip(np.median(peaks)))
+    weight = weight * loudness[:, None]
+    scales = np.abs(weight).max(0).clip(1e-12) / LEVELS
+    source, name = node.input
+    quiet, damping, scaling = f"{name}.input", f"{name}.damping", f"{name}.scales"
+    nodes = [
+        helper.make_node("Mul", [source, damping], [quiet]),
+        helper.make_node(
+            "DynamicQuantizeMatMul", [quiet, name, scaling], node.output, domain=DOMAIN
+        ),
+    ]
+    return nodes, np.rint(weight / scales).astype(np.int8), {damping: 1 / loudness, scaling: scales}

@@ -19,6 +19,8 @@ from leo_ros.models import hardware
 from leo_ros.models.cache import cache_root, digest
 
 FORMAT = 1
+RECIPE = 3
+"""Raise this when the code of an encoder or of the export changes: it keys the cache."""
 TENSORRT, CUDA, CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
 ALLOWED = {
     "auto": (TENSORRT, CUDA, CPU),

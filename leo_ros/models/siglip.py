@@ -21,8 +21,6 @@ REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 SIZE = 224
 WIDTH = 768
 TOKENS = 64
-RECIPE = 1
-"""Raised whenever the exported graphs change."""
 
 
 def tokenize(tokenizer_file: Path, texts: Sequence[str]) -> np.ndarray:
@@ -75,7 +73,9 @@ class Siglip:
             if kind not in self._towers:
                 on_cpu = runtime.providers(self.settings)[0] == runtime.CPU
                 precision = "int8" if self.settings.int8 and on_cpu else "fp32"
-                name = f"siglip-{kind}-{precision}-{digest(REVISION, RECIPE, runtime.FORMAT)}"
+                name = (
+                    f"siglip-{kind}-{precision}-{digest(REVISION, runtime.RECIPE, runtime.FORMAT)}"
+                )
                 folder = cached(name, lambda draft: _export(kind, precision, draft))
                 self._towers[kind] = Session(folder, self.settings)
             return self._towers[kind]

@@ -6,14 +6,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import SiglipTextModel, SiglipVisionModel
+from transformers import SiglipTextModel, SiglipVisionModel, logging
 
 from leo_ros.models import export
 from leo_ros.models.siglip import NAME, REVISION, SIZE, tokenize
+
+SAMPLE_TEXTS = ("ball", "a photo of a blue box", "Two old chairs stand left of the kitchen table.")
 
 
 class Tower(nn.Module):
@@ -32,11 +35,13 @@ class Tower(nn.Module):
 
 
 def sample_images() -> np.ndarray:
-    """A shaded red ball and a blue box on grey: like the views that the object map keeps."""
+    """A ball and a box on grey, and two textures. They calibrate int8, and check each export."""
     y, x = np.mgrid[-1 : 1 : SIZE * 1j, -1 : 1 : SIZE * 1j][..., None]
     ball = np.where(x * x + y * y < 0.5, (0.7 - 0.3 * (x + y)) * (220, 40, 30), 128)
     box = np.where((abs(x) < 0.7) & (abs(y) < 0.4), (0.8 + 0.2 * x) * (30, 80, 220), 128)
-    return np.stack([ball, box]).round().astype(np.float32)
+    rng = np.random.default_rng(0)
+    textures = [cv2.resize(rng.uniform(0, 255, (n, n, 3)), (SIZE, SIZE)) for n in (5, 24)]
+    return np.stack([ball, box, *textures]).round().astype(np.float32)
 
 
 def tokenizer_file() -> Path:
@@ -47,7 +52,8 @@ def graph(kind: str) -> export.Graph:
     if kind == "image":
         inputs = {"pixels": sample_images()}
     else:
-        inputs = {"ids": tokenize(tokenizer_file(), ["a red ball", "a photo of a blue box"])}
+        inputs = {"ids": tokenize(tokenizer_file(), SAMPLE_TEXTS)}
+    logging.set_verbosity_error()  # Each tower would list the other's weights as unused.
     tower = Tower(kind).eval()
     return export.Graph(f"siglip-{kind}", tower, inputs, ("embedding",), {"batch": (1, 1, 4)})
 

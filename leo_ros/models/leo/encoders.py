@@ -26,14 +26,14 @@ def pointnet_graph(module: PointNet, config: PointNetConfig) -> Graph:
 
 
 def scene_graph(module: SceneEncoder, config: SceneConfig) -> Graph:
-    rng, count = np.random.default_rng(0), config.max_objects
+    rng, count = np.random.default_rng(0), min(config.max_objects, 60)
     examples = {
         "features": rng.normal(size=(1, count, config.features)).astype(np.float32),
         "locations": rng.uniform(0, 3, (1, count, 6)).astype(np.float32),
         "mask": np.arange(count)[None] < count - 1,
         "pose": inputs.NO_POSE[None],
     }
-    ranges = {"batch": (1, 1, 1), "objects": (1, count, count)}
+    ranges = {"batch": (1, 1, 1), "objects": (1, count, config.max_objects)}
     varying = {"features": "objects", "locations": "objects", "mask": "objects", "tokens": "slots"}
     return Graph("spatial-transformer", module, examples, ("tokens",), ranges, varying)
 

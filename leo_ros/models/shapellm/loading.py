@@ -16,7 +16,7 @@ from leo_ros.models.shapellm.projector import Projector
 
 PROJECTOR = "model.mm_projector."
 ENCODER_COPY = "model.vision_tower."
-"""Its authors replace this copy, whose BatchNorm statistics moved in tuning, with ReCon++'s file."""
+"""Unused: its authors overwrite this copy with the ReCon++ file."""
 
 
 def projector_config(config: LlamaConfig, source: str) -> ProjectorConfig:
