@@ -1,0 +1,210 @@
+"""The one object that the CLI, the nodes and the evaluation drive."""
+
+from __future__ import annotations
+
+import os
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leo_ros.errors import InputError, ModelError, NotFound
+from leo_ros.models import catalog
+from leo_ros.models.leo.query import MOTIONS, Query
+from leo_ros.models.recognition import Recogniser
+from leo_ros.models.siglip import Siglip
+from leo_ros.perception import object_map
+from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.perception.vocabulary import words
+from leo_ros.profiles import Profile, load_profile
+from leo_ros.sensors.frame import Frame
+from leo_ros.skills import facts, manipulation
+from leo_ros.skills.check import checked
+from leo_ros.skills.dialogue import Conversations
+from leo_ros.skills.grounding import Grounder
+
+if TYPE_CHECKING:
+    from leo_ros.models.leo.nano_runner import Context, NanoRunner
+
+MAX_TEXT = 1000
+"""Characters in one question or instruction."""
+_SURE = 0.5
+"""Nothing moves unless every decision about the sentence is at least this likely."""
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    text: str
+    object_ids: tuple[int, ...] = ()
+    """The objects that the answer is about."""
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 8, 3)), repr=False)
+    """Corners of the boxes that an object model's answer gives."""
+
+
+class Agent:
+    """Keeps a map of what it is shown, answers about it, and turns instructions into poses.
+
+    Each model loads on first use, so a process that only observes never imports torch. Methods may
+    be called from several threads; `observe` never waits for a model.
+    """
+
+    def __init__(self, profile: str | os.PathLike[str] | Profile = "nano") -> None:
+        self.profile = load_profile(profile)
+        self.recogniser = Recogniser(Siglip(self.profile.runtime))
+        self._map = object_map.ObjectMap()
+        self._frame: Frame | None = None
+        self._conversations = Conversations()
+        self._mapping, self._thinking = threading.Lock(), threading.RLock()
+
+    def observe(
+        self, frame: Frame, masks: np.ndarray | None = None, ignore: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Updates the map, and returns the id of each pixel or point.
+
+        `masks` holds instance ids from another segmenter; `ignore` marks the robot's own body.
+        """
+        if not isinstance(frame, Frame):
+            raise InputError(f"observe() takes one Frame, not a {type(frame).__name__}.")
+        with self._mapping:
+            ids = self._map.update(frame, masks, ignore)
+            self._frame = frame
+        return ids
+
+    def scene(self, look: bool = True) -> Scene:
+        """The map now. Without `look` it comes at once, and new objects are not yet labelled."""
+        with self._mapping:
+            scene = self._map.scene()
+        return self.recogniser.label(scene, look)
+
+    @property
+    def objects(self) -> tuple[SceneObject, ...]:
+        return self.scene().objects
+
+    def reset(self) -> None:
+        """Forgets the map and all conversations."""
+        with self._mapping:
+            self._map.clear()
+            self._frame, self._conversations = None, Conversations()
+
+    def ask(
+        self,
+        text: str,
+        scene: Scene | None = None,
+        conversation: str | None = "",
+        object_id: int | None = None,
+        check: bool = True,
+    ) -> Answer:
+        """Answers about the map, or about `scene`.
+
+        With `object_id` the profile's object model answers about that object; 0 is the whole cloud.
+        """
+        said = check_text(text)
+        frame = self._frame if scene is None else None
+        if object_id is not None:
+            return self._ask_object(text, object_id, scene or self.scene(look=False), frame)
+        scene = scene or self.scene()
+        with self._thinking:
+            memory = self._conversations[conversation]
+            query, grounder, context = self._understand(said, scene, conversation)
+            found = facts.gather(query, grounder, context.shapes)
+            if check and query.intent in facts.COUNTED:
+                answer = found.statement  # The check would put this in place of anything else.
+            elif self._scene_model is not None:
+                image = frame.rgb if frame is not None and len(frame.shape) == 2 else None
+                answer = self._scene_model.answer(text, scene, memory.turns, image)
+            else:
+                answer = self.nano.say(context, said, found.notes, found.statement)
+                answer = checked(answer, found) if check else answer
+            ids = tuple(scene.objects[index].id for index in found.subjects)
+            self._conversations[conversation] = memory.after(query, ids, (text, answer))
+        return Answer(answer, ids)
+
+    def act(
+        self, text: str, scene: Scene | None = None, conversation: str | None = ""
+    ) -> manipulation.Action | None:
+        """The next motion of an instruction, or None when nothing is left to do."""
+        said = check_text(text)
+        scene = scene or self.scene()
+        with self._thinking:
+            query, grounder, _ = self._understand(said, scene, conversation)
+            if query.intent in ("unsupported", "several"):
+                raise InputError(facts.remark(query.intent))
+            if query.intent not in MOTIONS:
+                raise InputError("That does not ask me to move anything.")
+            if query.confidence < _SURE:
+                raise InputError("I am not sure what that instruction means. Please reword it.")
+            action = manipulation.next_action(query, grounder)
+            if action is not None:
+                memory = self._conversations[conversation]
+                self._conversations[conversation] = memory.after(query, (action.object_id,))
+        return action
+
+    def warm_up(self, perception: bool = True, model: bool = True) -> None:
+        """Downloads, exports, compiles and loads now what would otherwise delay the first call."""
+        self.recogniser.logits([])
+        if perception:
+            object_map.warm_up()
+            self.recogniser.model.tower("image")
+        if model:
+            self.recogniser.model.tower("text")
+            self.ask("What do you see?", Scene(), conversation=None)
+
+    @cached_property
+    def nano(self) -> NanoRunner:
+        from leo_ros.models.leo.nano_runner import NanoRunner
+
+        return NanoRunner(self.profile.acting, self.profile.runtime)
+
+    @cached_property
+    def _scene_model(self) -> Any:
+        return catalog.scene_model(self.profile)
+
+    @cached_property
+    def _object_model(self) -> Any:
+        return catalog.object_model(self.profile)
+
+    def _ask_object(self, text: str, object_id: int, scene: Scene, frame: Frame | None) -> Answer:
+        chosen = [item for item in scene.objects if object_id in (0, item.id)]
+        if object_id == 0 and frame is not None:
+            points, colors = frame.points, frame.colors
+            if frame.camera_to_world is not None:
+                points = points @ frame.camera_to_world[:3, :3].T + frame.camera_to_world[:3, 3]
+        elif chosen:
+            points = np.concatenate([item.points for item in chosen])
+            colored = [item.colors for item in chosen if item.colors is not None]
+            colors = np.concatenate(colored) if len(colored) == len(chosen) else None
+        else:
+            raise NotFound(
+                f"The map has no object {object_id}." if object_id else "The map is empty."
+            )
+        with self._thinking:
+            if self._object_model is None:
+                raise ModelError(
+                    f"The profile '{self.profile.name}' has no object model. Name the object in "
+                    "the question instead, or use the profile 'workstation' or 'jetson'."
+                )
+            reply = self._object_model.answer(text, points, colors)
+        return Answer(reply.text, tuple(item.id for item in chosen), reply.boxes)
+
+    def _understand(
+        self, said: list[str], scene: Scene, conversation: str | None
+    ) -> tuple[Query, Grounder, Context]:
+        memory, graph = self._conversations[conversation], SceneGraph(scene)
+        context = self.nano.see(graph, self.recogniser)
+        query = memory.complete(self.nano.read(context, said))
+        return query, Grounder(graph, self.recogniser, memory.ids), context
+
+
+def check_text(text: str) -> list[str]:
+    """The words of a question or instruction. Raises InputError if it is unusable."""
+    if not isinstance(text, str):
+        raise InputError(f"Expected text, not a {type(text).__name__}.")
+    if len(text) > MAX_TEXT:
+        raise InputError(f"The text has {len(text)} characters; the limit is {MAX_TEXT}.")
+    said = words(text)
+    if not any(word.isalnum() for word in said):
+        raise InputError("The text is empty, or has no words.")
+    return said

@@ -1,0 +1,120 @@
+"""Nano: LEO in a small configuration, with the pointer head. Training and inference share it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from leo_ros.models.leo.config import LeoConfig, LoraConfig, PointNetConfig, SceneConfig
+from leo_ros.models.leo.model import Leo
+from leo_ros.models.leo.nano_inputs import APPEARANCE, SHAPES, ObjectInputs
+from leo_ros.models.leo.pointer import PointerHead
+from leo_ros.perception.colors import COLORS
+from leo_ros.perception.vocabulary import join
+
+Pieces = list[int]
+"""Token ids. A negative one, -1 - i, stands for scene token i: 0 is the agent, then the objects."""
+
+
+@dataclass(frozen=True)
+class NanoConfig:
+    base: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    revision: str = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+    leo: LeoConfig = LeoConfig(
+        pointnet=PointNetConfig(
+            256, (32, 16), (0.3, 0.6), (16, 16), ((32, 32), (64, 64), (128, 64))
+        ),
+        scene=SceneConfig(64 + APPEARANCE, 128, 2, 4, 256, 0.0, max_objects=513),
+        lora=LoraConfig(rank=8, alpha=16),
+        image_features=None,
+    )
+    pointer_taps: tuple[int, ...] = (3, 14)
+    """The pointer reads the LLM after this many layers, so acting skips the layers above."""
+    pointer_width: int = 192
+    pointer_layers: int = 2
+    prompt_objects: int = 24
+    """The prompt lists this many, nearest first. Grounding and the notes cover all objects."""
+
+
+class Nano(Leo):
+    def __init__(self, config: NanoConfig, llm: Any, tokenizer: Any) -> None:
+        super().__init__(config.leo, llm)
+        self.nano = config
+        width = llm.config.hidden_size
+        features = width * len(config.pointer_taps)
+        self.pointer = PointerHead(features, config.pointer_width, config.pointer_layers)
+        self.shape_head = nn.Linear(config.leo.pointnet.width, len(SHAPES))
+        nn.init.normal_(self.pcd_proj.weight, std=0.003)
+        nn.init.zeros_(self.pcd_proj.bias)
+        self.tokenizer = tokenizer
+        self.end: int = tokenizer.eos_token_id
+        self._encode = lru_cache(65536)(
+            lambda text: tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
+        )
+        self._tapped: dict[int, Tensor] = {}
+        for depth in config.pointer_taps:
+            self.decoder.layers[depth - 1].register_forward_hook(
+                lambda _, __, states, depth=depth: self._tapped.update({depth: states})
+            )
+
+    @property
+    def decoder(self) -> Any:
+        return self.llm_model.get_decoder()
+
+    def own_tensors(self) -> dict[str, Tensor]:
+        """Everything but the base LLM."""
+        state = self.state_dict()
+        return {k: v for k, v in state.items() if not k.startswith("llm_model.") or "lora_" in k}
+
+    def object_tokens(self, encoded: Tensor, objects: ObjectInputs) -> Tensor:
+        """(1 + N, width). Each starts from the LLM's word for its colour, and learns the rest."""
+        table = self.decoder.embed_tokens.weight
+        words = torch.stack([table[self._encode(f" {color}")].mean(0) for color in COLORS]).float()
+        colors = torch.from_numpy(np.pad(objects.colors, ((1, 0), (0, 0)))).to(words)
+        return self.scene_tokens(encoded[: len(colors)]) + colors @ words
+
+    def scene_prompt(self, objects: ObjectInputs) -> Pieces:
+        nearest = np.argsort(np.linalg.norm(objects.locations[:, :3], axis=1))
+        listed = nearest[: self.nano.prompt_objects]
+        return [*self._encode("Scene:"), -1, *(-2 - listed).tolist(), *self._encode("\nUSER:")]
+
+    def sentence(self, words: Sequence[str]) -> tuple[Pieces, list[int]]:
+        """The words' tokens, and the place of each word's last token among them."""
+        parts = [self._encode(join(["_", word])[1:]) for word in words]
+        return list(chain(*parts)), [end - 1 for end in accumulate(map(len, parts))]
+
+    def notes(self, notes: Sequence[str | int]) -> Pieces:
+        """The chain of thought between a question and its answer."""
+        parts = [
+            self._encode(f" {note}") if isinstance(note, str) else [-2 - note] for note in notes
+        ]
+        return [*self._encode("\n"), *chain(*parts), *self._encode("\nASSISTANT:")]
+
+    def answer(self, text: str) -> Pieces:
+        return [*self._encode(f" {text}"), self.end]
+
+    def run(
+        self, pieces: Pieces, tokens: Tensor, speak: bool, **arguments: Any
+    ) -> tuple[Tensor, Tensor]:
+        """The pointer's features and the last states, a row for each piece.
+
+        The last states mean something only with `speak`; without it the upper layers are skipped.
+        """
+        ids = torch.tensor(pieces, device=tokens.device)
+        embeds = self.decoder.embed_tokens(ids.clamp(min=0))
+        embeds = torch.where(ids[:, None] < 0, tokens[(-1 - ids).clamp(min=0)].to(embeds), embeds)
+        depth = len(self.decoder.layers) if speak else max(self.nano.pointer_taps)
+        self.decoder.config.num_hidden_layers = depth
+        last = self.decoder(inputs_embeds=embeds[None], **arguments).last_hidden_state[0]
+        taps = [self._tapped.pop(depth)[0].float() for depth in self.nano.pointer_taps]
+        return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]) for x in taps], dim=1), last
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.llm_model.get_output_embeddings()(states).float()

@@ -1,0 +1,48 @@
+"""What nano is told about each object, in NumPy alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leo_ros.models import siglip
+from leo_ros.models.leo import inputs
+from leo_ros.models.recognition import Recogniser
+from leo_ros.perception.colors import COLORS
+from leo_ros.perception.graph import SceneGraph
+
+SHAPES = ("box-shaped", "cylindrical", "round", "bowl-shaped", "flat", "elongated", "irregular")
+APPEARANCE = siglip.WIDTH + len(COLORS)
+
+
+@dataclass(frozen=True)
+class ObjectInputs:
+    """One row for each object, in the robot's own frame, so the agent token sits at the origin."""
+
+    clouds: np.ndarray
+    locations: np.ndarray
+    appearance: np.ndarray
+    """The SigLIP meaning, then the colour as one-hot."""
+
+    @classmethod
+    def of(cls, graph: SceneGraph, recogniser: Recogniser, points: int) -> ObjectInputs:
+        clouds = np.zeros((len(graph.objects), points, 6), np.float32)
+        for index, item in enumerate(graph.objects):
+            drawn = inputs.draw_points(len(item.points), points)
+            clouds[index] = inputs.object_cloud(graph.points(index), item.colors, drawn)
+        colors = np.array([item.color for item in graph.objects], str)[:, None] == np.array(COLORS)
+        appearance = np.hstack([4 * recogniser.meanings(graph.objects), colors])
+        locations = np.hstack([graph.centers, graph.sizes])
+        return cls(clouds, locations.astype(np.float32), appearance.astype(np.float32))
+
+    @property
+    def colors(self) -> np.ndarray:
+        return self.appearance[:, siglip.WIDTH :]
+
+    def scene_arguments(self, shapes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The scene encoder's arguments, given PointNet++'s features. One padded slot is added."""
+        features = np.hstack([shapes, self.appearance])
+        real = np.arange(len(features) + 1) < len(features)
+        padded = (np.pad(rows, ((0, 1), (0, 0)))[None] for rows in (features, self.locations))
+        return (*padded, real[None], inputs.NO_POSE[None])

@@ -1,0 +1,91 @@
+"""Runs nano: encoders on ONNX Runtime, the LLM on torch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+
+from leo_ros.errors import InputError
+from leo_ros.models import llm
+from leo_ros.models.generation import CACHE
+from leo_ros.models.leo import nano_weights
+from leo_ros.models.leo.encoders import Encoders
+from leo_ros.models.leo.nano import Pieces
+from leo_ros.models.leo.nano_inputs import SHAPES, ObjectInputs
+from leo_ros.models.leo.query import Query
+from leo_ros.models.recognition import Recogniser
+from leo_ros.models.runtime import RuntimeSettings
+from leo_ros.perception.graph import SceneGraph
+
+_LONGEST_ANSWER = 160
+
+
+@dataclass(frozen=True)
+class Context:
+    """A scene as the LLM gets it."""
+
+    prompt: Pieces
+    tokens: Tensor
+    shapes: list[str]
+
+
+class NanoRunner:
+    """Not thread-safe."""
+
+    def __init__(self, folder: Path, settings: RuntimeSettings) -> None:
+        self.model = nano_weights.load(folder)
+        self.encoders = Encoders(self.model, settings)
+        self.device = llm.placement(settings, 32, torch.float32).device
+        self.model.to(self.device)
+        if self.device.type == "cpu":
+            # Parameters only: the rotary table must stay in float32.
+            for parameter in self.model.llm_model.parameters():
+                parameter.data = parameter.data.to(nano_weights.cpu_dtype())
+
+    @torch.inference_mode()
+    def see(self, graph: SceneGraph, recogniser: Recogniser) -> Context:
+        config = self.model.config
+        if len(graph.objects) >= config.scene.max_objects:
+            most = config.scene.max_objects - 1
+            raise InputError(f"The scene has {len(graph.objects)} objects; the limit is {most}.")
+        objects = ObjectInputs.of(graph, recogniser, config.pointnet.points)
+        features = self.encoders.objects(objects.clouds)
+        encoded = self.encoders.scene(*objects.scene_arguments(features))[0]
+        shapes = self.model.shape_head(torch.from_numpy(features).to(self.device)).argmax(1)
+        tokens = self.model.object_tokens(torch.from_numpy(encoded).to(self.device), objects)
+        return Context(self.model.scene_prompt(objects), tokens, [SHAPES[i] for i in shapes])
+
+    @torch.inference_mode()
+    def read(self, context: Context, words: Sequence[str]) -> Query:
+        sentence, ends = self.model.sentence(words)
+        features, _ = self.model.run(
+            context.prompt + sentence, context.tokens, speak=False, use_cache=False
+        )
+        return self.model.pointer.query(words, features[len(context.prompt) :][ends])
+
+    @torch.inference_mode()
+    def say(
+        self, context: Context, words: Sequence[str], notes: Sequence[str | int], draft: str = ""
+    ) -> str:
+        """The LLM's greedy answer. `draft` only saves time: one pass takes all it agrees with."""
+        model, cache = self.model, DynamicCache()
+        unread = context.prompt + model.sentence(words)[0] + model.notes(notes)
+        guess = model.answer(draft)[:-1] if draft else []
+        said: list[int] = []
+        while len(said) < _LONGEST_ANSWER and model.end not in said:
+            _, last = model.run(
+                unread + guess, context.tokens, True, use_cache=True, **{CACHE: cache}
+            )
+            chosen = model.logits(last[len(unread) - 1 :]).argmax(1).tolist()
+            agreed = next((i for i, token in enumerate(guess) if token != chosen[i]), len(guess))
+            said += chosen[: agreed + 1]
+            unread, guess = said[-1:], guess[agreed:]
+            if guess:
+                cache.crop(-len(guess))
+                guess = guess[guess.index(said[-1]) + 1 if said[-1] in guess[:4] else 1 :]
+        return str(model.tokenizer.decode(said, skip_special_tokens=True)).strip()

@@ -1,0 +1,142 @@
+"""Open-vocabulary labels, and which objects a spoken name fits, from SigLIP."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import cached_property, lru_cache
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import cv2
+import numpy as np
+
+from leo_ros.models import siglip
+from leo_ros.models.cache import cached, digest
+from leo_ros.perception.colors import COLORS, name_color
+from leo_ros.perception.scene import Scene, SceneObject, View
+from leo_ros.perception.vocabulary import vocabulary
+
+_PROMPT = "a photo of a {}"
+_SCALE = 117.3
+"""SigLIP's learned factor from a cosine to a logit."""
+_RUNNER_UP = 1.5
+"""If no object carries a label, it still fits those for which it is within this many logits."""
+
+
+def crop(view: View) -> np.ndarray:
+    """The object on grey, as SigLIP sees it."""
+    size = (siglip.SIZE, siglip.SIZE)
+    image = cv2.resize(view.image, size, interpolation=cv2.INTER_CUBIC)
+    weight = cv2.resize(view.mask.astype(np.float32), size)[..., None]
+    return (image * weight + 128 * (1 - weight)).astype(np.uint8)
+
+
+class Recogniser:
+    def __init__(self, model: siglip.Siglip) -> None:
+        self.model = model
+        self.labels = np.array(list(vocabulary().sizes))
+        self._log_sizes = np.log(list(vocabulary().sizes.values()))
+        counts = [len(looks) for looks in vocabulary().looks.values()]
+        self._starts = np.cumsum([0, *counts[:-1]])
+        self._seen: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
+        self._named: dict[tuple[int, int], tuple[SceneObject, SceneObject]] = {}
+        self._looking = threading.Lock()
+        self._text = lru_cache(1024)(lambda name: model.texts([_PROMPT.format(name)])[0])
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """Text embeddings of every label's looks, made once and kept on disk."""
+        looks = [_PROMPT.format(look) for each in vocabulary().looks.values() for look in each]
+
+        def build(folder: Path) -> None:
+            # A tower of its own, so that the memory is given back afterwards.
+            np.save(folder / "table.npy", siglip.Siglip(self.model.settings).texts(looks))
+
+        name = f"vocabulary-{digest(siglip.REVISION, *looks)}"
+        return np.load(cached(name, build) / "table.npy")
+
+    @property
+    def label_embeddings(self) -> np.ndarray:
+        return self._table[self._starts]
+
+    def label(self, scene: Scene, look: bool = True) -> Scene:
+        """The scene with labels and colours. Only with `look` are new views embedded."""
+        if look:
+            with self._looking:
+                for view in (view for item in scene.objects for view in item.views):
+                    if view not in self._seen:
+                        self._seen[view] = self.model.images(crop(view)[None])[0]
+        earlier, named = self._named, {}
+        for item in scene.objects:
+            embeddings = [self._seen[view] for view in item.views if view in self._seen]
+            key = (item.id, len(embeddings))
+            unchanged = key in earlier and earlier[key][0] is item
+            named[key] = earlier[key] if unchanged else (item, self._name(item, embeddings))
+        self._named = named
+        return replace(scene, objects=tuple(result for _, result in named.values()))
+
+    def _name(self, item: SceneObject, embeddings: list[np.ndarray]) -> SceneObject:
+        item = replace(item, color="" if item.colors is None else name_color(item.colors))
+        if not embeddings:
+            return item
+        total = np.sum(embeddings, axis=0)
+        item = replace(item, embedding=total / np.linalg.norm(total))
+        return replace(item, label=str(self.labels[self.logits([item])[0].argmax()]))
+
+    def logits(self, objects: Sequence[SceneObject]) -> np.ndarray:
+        """(objects, labels): likeness, less a penalty for an unusual size."""
+        likeness = np.maximum.reduceat(_embeddings(objects) @ self._table.T, self._starts, axis=1)
+        sizes = np.log([item.size.max() for item in objects]).reshape(-1, 1)
+        misfit = np.maximum(np.abs(sizes - self._log_sizes) - np.log(1.7), 0)
+        return _SCALE * likeness - np.minimum(4 * misfit, 6)
+
+    def meanings(self, objects: Sequence[SceneObject]) -> np.ndarray:
+        """Image embeddings moved among the text embeddings: the mean of their likely labels'."""
+        logits = self.logits(objects)
+        shares = np.exp(logits - logits.max(axis=1, keepdims=True))
+        centred = self.label_embeddings - self.label_embeddings.mean(axis=0)
+        seen = np.reshape([item.embedding is not None for item in objects], (-1, 1))
+        return seen * (shares / shares.sum(axis=1, keepdims=True)) @ centred
+
+    def fits(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
+        """Which objects could be called `name`, which may be any words."""
+        known = vocabulary().names
+        logits = self.logits(objects)
+        best = logits.max(axis=1)
+        if name in known:
+            covered = np.isin(self.labels, list(known[name]))
+            exact = np.array([item.label in known[name] for item in objects], bool)
+            return exact if exact.any() else logits[:, covered].max(axis=1) > best - _RUNNER_UP
+        likeness = _SCALE * _embeddings(objects) @ self._text(name)
+        # "wooden blocks" or "blokcs" narrows a known name: the look must only not speak against it.
+        parts = name.split()
+        endings = [" ".join(parts[start:]) for start in range(1, len(parts))]
+        bases = [end for end in endings if end in known] or _misspelt(parts[-1], list(known))
+        if bases and (based := self.fits(bases[0], objects)).any():
+            return based & (likeness > max(likeness[based].max() - 4, best[based].min() - 9))
+        return likeness > best
+
+    def color(self, name: str) -> tuple[str, ...]:
+        """The colours that `name` can mean, likeliest first; none if it is not a colour."""
+        known = vocabulary().colors
+        for word in (name, *reversed(name.split()), *_misspelt(name, list(known))):
+            if word in known:
+                return known[word]
+        swatches = np.array([self._text(f"{color} object") for color in COLORS])
+        likeness = swatches @ self._text(f"{name} object")
+        stands_out = likeness.max() > np.median(likeness) + 0.06
+        return (COLORS[likeness.argmax()],) if stands_out else ()
+
+
+def _misspelt(word: str, known: list[str]) -> list[str]:
+    swapped = [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(len(word) - 1)]
+    return [name for name in swapped if name in known] or get_close_matches(word, known, 1, 0.85)
+
+
+def _embeddings(objects: Sequence[SceneObject]) -> np.ndarray:
+    blank = np.zeros(siglip.WIDTH, np.float32)
+    found = [blank if item.embedding is None else item.embedding for item in objects]
+    return np.reshape(found, (-1, siglip.WIDTH))

@@ -1,0 +1,133 @@
+"""Spatial relations between mapped objects, as seen from the robot."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from leo_ros.perception.scene import Scene
+
+DIRECTIONS = {
+    "left": np.array([0.0, 1.0]),
+    "right": np.array([0.0, -1.0]),
+    "front": np.array([-1.0, 0.0]),
+    "behind": np.array([1.0, 0.0]),
+}
+"""Where each side of an object lies: its front is the side that faces the robot."""
+FLAT = 0.008
+"""Height in metres below which an object is a mark on its support."""
+_CONTACT = 0.015
+
+
+class SceneGraph:
+    """Arrays are indexed like `scene.objects`, in the viewpoint's frame: x ahead, y left, z up.
+
+    A relation is a boolean matrix whose entry [i, j] says that i stands in it to j.
+    """
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.objects = scene.objects
+        self.centers = self.to_view(np.reshape([item.center for item in self.objects], (-1, 3)))
+        self.sizes = np.reshape([item.size for item in self.objects], (-1, 3))
+        self.bottoms = self.centers[:, 2] - self.sizes[:, 2] / 2
+        self.tops = self.bottoms + self.sizes[:, 2]
+        self.radii = self.sizes[:, :2].sum(axis=1) / 4
+        self.bulk = np.linalg.norm(self.sizes, axis=1)
+        self.offsets = self.centers[:, None, :2] - self.centers[:, :2]
+        self.distances = np.linalg.norm(self.offsets, axis=2)
+        self._others = ~np.eye(len(self.objects), dtype=bool)
+
+    def to_view(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.scene.viewpoint[:3, 3]) @ self.scene.viewpoint[:3, :3]
+
+    def from_view(self, points: np.ndarray) -> np.ndarray:
+        return points @ self.scene.viewpoint[:3, :3].T + self.scene.viewpoint[:3, 3]
+
+    def points(self, index: int) -> np.ndarray:
+        return self.to_view(self.objects[index].points)
+
+    def yaw(self, index: int) -> float:
+        """Heading of the box's longer side."""
+        axis = Rotation.from_quat(self.objects[index].orientation).as_matrix()[:, 0]
+        x, y, _ = axis @ self.scene.viewpoint[:3, :3]
+        return float(np.arctan2(y, x))
+
+    def covers(self, index: int, spots: np.ndarray) -> np.ndarray:
+        """Which of the (K, 2) spots lie within the object's outline, seen from above."""
+        outline = cv2.convexHull(self.points(index)[:, :2].astype(np.float32))
+        return np.array([cv2.pointPolygonTest(outline, xy, False) >= 0 for xy in spots.tolist()])
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        """i is in or on j, directly or in a stack."""
+        over = self._others & (self.distances < self.bulk / 2)
+        for j in np.flatnonzero(over.any(axis=0)):
+            over[over[:, j], j] = self.covers(j, self.centers[over[:, j], :2])
+        rise = self.bottoms[:, None] - self.tops
+        higher = self.centers[:, None, 2] > self.centers[:, 2]
+        reach = np.minimum(_CONTACT, self.sizes[:, 2] / 2)
+        on = (over | over.T) & higher & (rise > -reach) & (rise < 2 * _CONTACT)
+        smaller = self.radii[:, None] < self.radii
+        not_below = self.bottoms[:, None] > self.bottoms - _CONTACT
+        # A mark is never in anything, and a thing on the floor under a table is not in the table.
+        under = (self.tops[:, None] < self.centers[:, 2]) & (self.sizes[:, 2] > 0.5)
+        solid = self.sizes[:, None, 2] > FLAT
+        held = on | (over & smaller & not_below & (rise <= 0) & ~under & solid)
+        stacked = held.astype(np.float32)
+        return self._others & (held | (over & (stacked @ stacked > 0)))
+
+    @cached_property
+    def inside(self) -> np.ndarray:
+        """The part of `held` where i sinks below j's top."""
+        depth = self.tops - self.bottoms[:, None]
+        return self.held & (depth > np.maximum(FLAT, 0.3 * self.sizes[:, 2]))
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """Free space between two objects, in metres along the ground."""
+        return np.where(self._others, self.distances - self.radii[:, None] - self.radii, np.inf)
+
+    @cached_property
+    def near(self) -> np.ndarray:
+        reach = np.clip(self.radii[:, None] + self.radii, 0.1, 0.7)
+        return (self.gaps < reach) & ~self.held & ~self.held.T
+
+    def toward(self, side: str) -> np.ndarray:
+        """i lies on that side of j, by more than a sliver."""
+        margin = np.minimum(self.radii[:, None], self.radii) / 2
+        return (self.offsets @ DIRECTIONS[side] > margin) & ~self.held & ~self.held.T
+
+    def between(self, first: int, second: int) -> np.ndarray:
+        span = self.offsets[second, first]
+        length = max(float(span @ span), 1e-9)
+        along = self.offsets[:, first] @ span / length
+        across = self.offsets[:, first] @ np.array([-span[1], span[0]]) / length
+        return (along > 0.1) & (along < 0.9) & (np.abs(across) < 0.3)
+
+    def relation(self, i: int, j: int) -> str:
+        """The one relation that best places i with respect to j."""
+        if self.held[i, j]:
+            return "in" if self.inside[i, j] else "on"
+        if self.held[j, i]:
+            return "around" if self.inside[j, i] else "under"
+        return max(DIRECTIONS, key=lambda side: float(self.offsets[i, j] @ DIRECTIONS[side]))
+
+    def landmark(self, index: int) -> int | None:
+        """The object to name when saying where this one is: what holds it, else its neighbour."""
+        if self.held[index].any():
+            return int(np.where(self.held[index], self.bottoms, -np.inf).argmax())
+        gaps = np.where(self.held[:, index], np.inf, self.gaps[index])
+        return int(gaps.argmin()) if np.isfinite(gaps).any() else None
+
+    def edges(self) -> list[tuple[int, str, int]]:
+        """(id, relation, id) for every object that has a landmark."""
+        pairs = ((i, self.landmark(i)) for i in range(len(self.objects)))
+        return [
+            (self.objects[i].id, self.relation(i, j), self.objects[j].id)
+            for i, j in pairs
+            if j is not None
+        ]

@@ -1,0 +1,84 @@
+"""The names of things and colours, and which labels each name covers."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+_IRREGULAR = {
+    "knife": "knives", "shelf": "shelves", "bookshelf": "bookshelves", "scarf": "scarves",
+    "loaf": "loaves", "mouse": "mice", "person": "people", "man": "men", "woman": "women",
+    "tomato": "tomatoes", "potato": "potatoes", "mango": "mangoes", "dice": "dice", "die": "dice",
+}  # fmt: skip
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words and punctuation marks, however the text was spaced or encoded."""
+    plain = unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
+    return re.findall(r"[^\W_]+|'[a-z]{1,2}\b|[,.?!:;>]", plain)
+
+
+def join(parts: list[str]) -> str:
+    """The text of `words`, with marks and clitics attached to the word before them."""
+    return "".join(part if part[0] in ",.?!:;'" else f" {part}" for part in parts).strip()
+
+
+def plural(name: str) -> str:
+    head, of, rest = name.partition(" of ")
+    first, space, last = head.rpartition(" ")
+    if last in _IRREGULAR:
+        last = _IRREGULAR[last]
+    elif last.endswith(("ss", "us", "x", "ch", "sh", "thermos")):
+        last += "es"
+    elif last.endswith("y") and last[-2:-1] not in "aeou":
+        last = last[:-1] + "ies"
+    elif not last.endswith("s"):
+        last += "s"
+    return first + space + last + of + rest
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    sizes: dict[str, float]
+    """Every label, with its usual longest side in metres."""
+    looks: dict[str, list[str]]
+    """Every label, with the descriptions that SigLIP compares images to."""
+    names: dict[str, frozenset[str]]
+    """Every name and plural, with the labels that it covers."""
+    anything: frozenset[str]
+    colors: dict[str, tuple[str, ...]]
+    """Every colour word, with the colours it can mean, likeliest first."""
+
+
+@cache
+def vocabulary() -> Vocabulary:
+    source = yaml.safe_load((Path(__file__).parents[1] / "config/vocabulary.yaml").read_bytes())
+    sizes: dict[str, float] = {}
+    covered: defaultdict[str, set[str]] = defaultdict(set)
+    for group, members in source["things"].items():
+        for label, (centimetres, *others) in members.items():
+            sizes[label] = centimetres / 100
+            for name in (label, group, *others):
+                covered[name].add(label)
+    for name, parts in source["sets"].items():
+        for part in parts:
+            covered[name] |= covered[part] if part in source["things"] else {part}
+    colors = {color: (color,) for color in source["colors"]}
+    for color, others in source["colors"].items():
+        for name in others:
+            colors[name] = (*colors.get(name, ()), color)
+    plurals = {plural(name): frozenset(labels) for name, labels in covered.items()}
+    singulars = {name: plurals.get(name, frozenset()) | labels for name, labels in covered.items()}
+    return Vocabulary(
+        sizes=sizes,
+        looks={label: source["looks"].get(label, [label]) for label in sizes},
+        names=plurals | singulars,
+        anything=frozenset(source["anything"]) | {plural(name) for name in source["anything"]},
+        colors=colors,
+    )

@@ -1,0 +1,1 @@
+"""Data generation and training recipes. A robot does not need this package."""

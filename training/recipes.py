@@ -1,0 +1,106 @@
+"""The recipes behind `leo train`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from leo_ros.errors import InputError
+from leo_ros.models.leo import inputs, nano_weights
+from leo_ros.models.leo.nano import Nano, NanoConfig
+from leo_ros.models.leo.nano_inputs import SHAPES, ObjectInputs
+from leo_ros.perception.colors import COLORS
+from leo_ros.perception.graph import SceneGraph
+from leo_ros.sim import layouts
+
+from . import loop, packing
+from .samples import Sample, Sampler
+
+STEPS = 2000
+"""Of instruction tuning. The stages before it scale with it."""
+ROW = 192
+"""Tokens in one packed row."""
+
+
+def train(name: str, out: Path, steps: int | None = None) -> None:
+    """Writes a folder that a profile can name as `acting`. Run again, it resumes."""
+    if name != "nano":
+        raise InputError(f"Unknown recipe '{name}'. Choose from: nano.")
+    steps = STEPS if steps is None else steps
+    if steps < 1:
+        raise InputError("The number of steps must be at least 1.")
+    torch.manual_seed(0)
+    model = nano_weights.untrained(NanoConfig(), nano_weights.cpu_dtype(), attention="eager")
+    sampler = Sampler(
+        [
+            token[1:]
+            for token in model.tokenizer.get_vocab()
+            if token[0] == "Ġ"
+            and len(token) > 4
+            and token[1:].isalpha()
+            and token[1:].isascii()
+            and token[1:].islower()
+        ]
+    )
+    checkpoints = out / f"checkpoints-{steps}"
+    checkpoints.mkdir(parents=True, exist_ok=True)
+    state = model.own_tensors()
+
+    def row(rng: Random, rule: str | None) -> dict[str, Tensor]:
+        layout = sampler.layout(rng)
+        graph = SceneGraph(layout.scene)
+        objects = ObjectInputs.of(graph, sampler.recogniser, model.config.pointnet.points)
+
+        def draw() -> Sample:
+            return sampler.speaking(rule, layout, graph, rng) if rule else sampler.pointing(rng)
+
+        return packing.losses(model, objects, iter(draw, None), ROW)
+
+    def align(rng: Random) -> Iterator[dict[str, Tensor]]:
+        yield {"answer": row(rng, "caption")["answer"]}
+
+    def tune(rng: Random) -> Iterator[dict[str, Tensor]]:
+        yield from (row(rng, rule) for rule in (None, None, "sentence"))
+
+    shape_parts = [*model.pointnet.parameters(), *model.shape_head.parameters()]
+    model.train()
+    shapes = loop.Stage(
+        "shapes", max(steps // 4, 1), 4e-3, shape_parts, lambda rng: _classify(model, rng)
+    )
+    loop.run(shapes, state, checkpoints, lambda: None)
+    model.pointnet.eval().requires_grad_(False)
+    model.shape_head.requires_grad_(False)
+    rest = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    loop.run(
+        loop.Stage("align", max(steps // 12, 1), 1e-3, rest, align),
+        state,
+        checkpoints,
+        lambda: None,
+    )
+    stage = loop.Stage("tune", steps, 1e-3, rest, tune)
+    loop.run(stage, state, checkpoints, lambda: nano_weights.save(model, out))
+    nano_weights.save(model, out)
+
+
+def _classify(model: Nano, rng: Random) -> Iterator[dict[str, Tensor]]:
+    """PointNet++ learns shapes on its own and is then frozen, as in the paper."""
+    config, numbers = model.config.pointnet, np.random.default_rng(rng.getrandbits(63))
+    shapes = numbers.integers(len(SHAPES), size=32)
+    clouds = []
+    for shape in shapes:
+        turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi))
+        points = turn.apply(layouts.surface(SHAPES[shape], numbers, config.points))
+        colors = layouts.paint(rng.choice(COLORS), len(points), numbers)
+        clouds.append(inputs.object_cloud(points, colors, np.arange(len(points))))
+    features = model.pointnet(*map(torch.from_numpy, inputs.group(np.stack(clouds), config)))
+    yield {
+        "shape": torch.nn.functional.cross_entropy(
+            model.shape_head(features), torch.from_numpy(shapes)
+        )
+    }
