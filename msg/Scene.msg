@@ -3,5 +3,6 @@ std_msgs/Header header        # Stamp of the newest mapped camera frame, and the
 uint64 frames                 # Camera frames mapped since the start or the last reset.
 geometry_msgs/Pose viewpoint  # At the sensor, levelled: x where it looks, z up.
 SceneObject[] objects
+Relation[] relations
 uint32[] unlabelled           # Ids of the objects that still wait for their label.
 string label_error            # Why labelling fails, if it does.

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from leo_ros.cli.common import Output, Recording, add_recording, answer_output
+from leo_ros.cli.common import Output, Recording, add_recording, answer_output, failure_output
 from leo_ros.errors import InputError, NotFound
 
 
@@ -23,9 +23,7 @@ def run(args: argparse.Namespace) -> Output:
                 try:
                     reply = answer_output(agent.ask(question))
                 except (InputError, NotFound) as error:
-                    reply = Output(
-                        {"error": type(error).__name__, "message": str(error)}, str(error)
-                    )
+                    reply = failure_output(error)
                 turns.append({"question": question, **reply.value})
                 print(reply.text, flush=True)
             print(prompt, end="", file=sys.stderr, flush=True)

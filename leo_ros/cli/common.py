@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from leo_ros.errors import LeoError
+from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from leo_ros.sensors.frame import Frame
 
 ROS_MODULES = ("rclpy", "tf2_msgs", "leo_ros.msg", "builtin_interfaces", "diagnostic_msgs")
+EXIT_CODES = {Ambiguous: 4, InputError: 2, NotFound: 3, ModelError: 5, LeoError: 1, OSError: 1}
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
@@ -105,6 +106,11 @@ class Recording:
 
 def numbers(values: Iterable[float]) -> str:
     return " ".join(f"{round(value, 3) + 0.0:6.3f}" for value in values)
+
+
+def failure_output(error: LeoError | OSError) -> Output:
+    kind = next(kind for kind in EXIT_CODES if isinstance(error, kind))
+    return Output({"error": kind.__name__, "message": str(error)}, str(error), EXIT_CODES[kind])
 
 
 def objects_output(scene: Scene) -> Output:

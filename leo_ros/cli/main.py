@@ -13,7 +13,8 @@ import sys
 from contextlib import nullcontext, redirect_stdout
 from importlib import import_module
 
-from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
+from leo_ros.cli.common import failure_output
+from leo_ros.errors import LeoError
 
 COMMANDS = {
     "demo": "start the nodes on a simulated tabletop, ask, instruct and save a picture",
@@ -23,13 +24,14 @@ COMMANDS = {
     "act": "turn an instruction into pick and place poses",
     "eval": "score the system on a suite",
     "bench": "time the system beside its peers",
+    "export": "write the encoders as ONNX, and check them against torch",
+    "doctor": "check ROS, the GPU, the weights and the camera",
     "train": "train a model",
     "test": "run the linters and the tests of a checkout",
     "run": "run a command inside leo's environment",
 }
 PASS_THROUGH = ("test", "run")
 """These take the rest of the command line as it is, in `args.rest`."""
-EXIT_CODES = {Ambiguous: 4, InputError: 2, NotFound: 3, ModelError: 5}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -45,9 +47,10 @@ def main(argv: list[str] | None = None) -> int:
         return 141
     except (LeoError, OSError) as error:
         print(f"leo: {error}", file=sys.stderr)
+        failure = failure_output(error)
         if args.json:
-            print(_json({"error": type(error).__name__, "message": str(error)}))
-        return next((code for kind, code in EXIT_CODES.items() if isinstance(error, kind)), 1)
+            print(_json(failure.value))
+        return failure.code
     except KeyboardInterrupt:
         print(file=sys.stderr)
         return 130

@@ -15,6 +15,7 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from leo_ros import msg
+from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.sensors.frame import Frame
 from leo_ros.sensors.messages import seconds
@@ -105,6 +106,10 @@ def scene_to_message(scene: Scene) -> Any:
                 embedding=_flat("f", thing.embedding),
             )
             for thing in scene.objects
+        ],
+        relations=[
+            msg.Relation(object_id=int(thing), relation=relation, landmark_id=int(landmark))
+            for thing, relation, landmark in SceneGraph(scene).edges()
         ],
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 from sensor_msgs.msg import Image
@@ -19,6 +20,7 @@ from leo_ros.nodes.camera_input import CameraInput
 from leo_ros.nodes.markers import scene_markers
 from leo_ros.nodes.settings import PerceptionSettings
 from leo_ros.perception import object_map, overlay
+from leo_ros.perception.scene import SceneObject
 from leo_ros.sensors.capture import Capture
 from leo_ros.sensors.frame import Frame
 
@@ -37,7 +39,9 @@ class PerceptionNode(BaseNode):
         self._map_lock = threading.Lock()
         self._latest: tuple[Frame, np.ndarray] | None = None
         self._frames = 0
-        self._looked_at: set[int] = set()
+        self._maps = 0
+        """Counts resets, so that a result from before one is discarded."""
+        self._labelled: dict[int, SceneObject] = {}
         self._map_seconds = 0.0
         self._labels_ready = False
         self._label_error = ""
@@ -72,12 +76,12 @@ class PerceptionNode(BaseNode):
         self._publisher.submit(None)
 
     def _label(self, _: None) -> None:
-        looked_at = self._looked_at  # A reset replaces the set, and so discards this result.
+        maps = self._maps
         try:
             if not self._labels_ready:
                 self._agent.warm_up(perception=True, model=False)
                 self._labels_ready = True
-            ids = {thing.id for thing in self._agent.scene().objects}
+            labelled = {thing.id: thing for thing in self._agent.scene().objects}
         except Exception as error:
             self._label_error = self.explain(error)
             self._publisher.submit(None)
@@ -85,23 +89,34 @@ class PerceptionNode(BaseNode):
             self._labeller.submit(None)
             return
         with self._map_lock:
-            looked_at.clear()
-            looked_at.update(ids)
+            if maps == self._maps:
+                self._labelled = labelled
         self._label_error = ""
         self._publisher.submit(None)
 
     def _publish(self, _: None) -> None:
         with self._map_lock:
             scene, latest = self._agent.scene(look=False), self._latest
-            message = convert.scene_to_message(scene)
-            message.frames = self._frames
-            message.unlabelled = [
-                int(thing.id)
-                for thing in scene.objects
-                if thing.embedding is None and thing.id not in self._looked_at
-            ]
-            message.label_error = self._label_error
-            self._scenes.publish(message)  # Under the lock, so that none can follow a reset.
+            maps, frames, labelled = self._maps, self._frames, self._labelled
+        # An object keeps its label while its newer views wait to be looked at.
+        objects = tuple(
+            replace(thing, label=known.label, embedding=known.embedding)
+            if thing.embedding is None and (known := labelled.get(thing.id))
+            else thing
+            for thing in scene.objects
+        )
+        scene = replace(scene, objects=objects)
+        message = convert.scene_to_message(scene)
+        message.frames, message.label_error = frames, self._label_error
+        message.unlabelled = [
+            int(thing.id)
+            for thing in objects
+            if thing.embedding is None and thing.id not in labelled
+        ]
+        with self._map_lock:
+            if maps != self._maps:
+                return
+            self._scenes.publish(message)
         if self._markers.get_subscription_count():
             self._markers.publish(scene_markers(scene))
         if latest and self._overlays.get_subscription_count():
@@ -110,7 +125,8 @@ class PerceptionNode(BaseNode):
 
     def _clear(self) -> None:
         self._agent.reset()
-        self._latest, self._frames, self._looked_at = None, 0, set()
+        self._maps += 1
+        self._latest, self._frames, self._labelled = None, 0, {}
         self._scenes.publish(msg.Scene())
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
@@ -137,7 +153,7 @@ class PerceptionNode(BaseNode):
         return OK, f"mapping in {frame.frame_id!r}", figures
 
     def _label_health(self) -> Health:
-        figures = {"objects": len(self._looked_at)}
+        figures = {"objects": len(self._labelled)}
         if self._label_error:
             return ERROR, self._label_error, figures
         return (OK, "ready", figures) if self._labels_ready else (WARN, "loading", figures)
