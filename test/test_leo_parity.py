@@ -8,7 +8,7 @@ from transformers import LlamaConfig, LlamaForCausalLM
 
 from leo_ros.models import llm, points
 from leo_ros.models.generation import Generator, Search
-from leo_ros.models.leo import encoders, inputs, loading, sequence
+from leo_ros.models.leo import adapters, encoders, inputs, loading, sequence
 from leo_ros.models.leo.config import LeoConfig, PointNetConfig, SceneConfig
 from leo_ros.models.leo.model import Leo
 from leo_ros.models.leo.pointnet import PointNet
@@ -92,11 +92,11 @@ def tiny():
     return LlamaConfig(**listed["tiny_model"]["llama_config"]), base, stored
 
 
-@pytest.fixture(scope="module", params=["peft", "merged"])
+@pytest.fixture(scope="module", params=["peft", "merged", "streamed"])
 def leo(request, tiny, pointnet):
     """LEO as it is trained, with peft, and as the released files are loaded."""
     config, base, trained = tiny
-    if request.param == "merged":
+    if request.param == "streamed":
         model = loading.trained_parts(config, trained, "vectors")
         place = llm.Placement(torch.device("cpu"), torch.float32, 32)
         model.llm_model = loading.merged_llm(config, base, trained, place, "vectors")
@@ -106,6 +106,12 @@ def leo(request, tiny, pointnet):
         model = Leo(LeoConfig(), llama)
         tuned = {name for name, weight in model.named_parameters() if weight.requires_grad}
         assert {name for name in tuned if not name.startswith("pointnet.")} == set(trained)
+        if request.param == "merged":
+            llama = LlamaForCausalLM(config)
+            llama.load_state_dict(base)
+            saved = {key: x for key, x in trained.items() if key.startswith(adapters.PREFIX)}
+            adapters.merge(llama, saved, LeoConfig().lora, "vectors")
+            model.llm_model = llama
         model.load_state_dict(trained, strict=False)
     model.pointnet = pointnet
     return model.eval().requires_grad_(False)

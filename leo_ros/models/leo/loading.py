@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 from transformers import LlamaConfig
 
 from leo_ros.errors import ModelError
 from leo_ros.models import checkpoints, llm
 from leo_ros.models.checkpoints import Weights
+from leo_ros.models.leo import adapters
 from leo_ros.models.leo.config import ImageConfig, LeoConfig, LoraConfig, PointNetConfig
 from leo_ros.models.leo.image_encoder import ImageEncoder
 from leo_ros.models.leo.model import Leo
@@ -64,10 +65,6 @@ def image_encoder(weights: Weights, source: str) -> ImageEncoder:
     return checkpoints.fill(module, renamed, source)
 
 
-def _adapter(key: str, half: str) -> str:
-    return f"llm_model.base_model.model.{key.removesuffix('weight')}lora_{half}.default.weight"
-
-
 def trained_parts(config: LlamaConfig, trained: Weights, source: str) -> Leo:
     """A `Leo` with the checkpoint's scene encoder and projections. The rest is still empty."""
     clip = trained.get("clip_proj.weight")
@@ -79,14 +76,10 @@ def trained_parts(config: LlamaConfig, trained: Weights, source: str) -> Leo:
     with torch.device("meta"):
         leo = Leo(sizes, llm.skeleton(config))
     parts = {n: part for n, part in leo.named_children() if n not in ("pointnet", "llm_model")}
-    expected = checkpoints.shapes(torch.nn.ModuleDict(parts))
-    for key, shape in checkpoints.shapes(leo.llm_model).items():
-        if key.split(".")[-2] in LORA.targets:
-            expected[_adapter(key, "A")] = (LORA.rank, shape[1])
-            expected[_adapter(key, "B")] = (shape[0], LORA.rank)
+    expected = checkpoints.shapes(torch.nn.ModuleDict(parts)) | adapters.shapes(leo.llm_model, LORA)
     checkpoints.check(expected, trained, source)
     checkpoints.fill(
-        torch.nn.ModuleDict(parts), checkpoints.split(trained, "llm_model.")[1], source
+        torch.nn.ModuleDict(parts), checkpoints.split(trained, adapters.PREFIX)[1], source
     )
     return leo
 
@@ -95,12 +88,5 @@ def merged_llm(
     config: LlamaConfig, base: Weights, trained: Weights, place: llm.Placement, source: str
 ) -> Any:
     """The base LLM with the checkpoint's LoRA added to its weights."""
-
-    def update(key: str) -> Tensor | None:
-        if _adapter(key, "A") not in trained:
-            return None
-        a, b = (trained[_adapter(key, half)].to(place.device, torch.float32) for half in "AB")
-        scaled = b * (LORA.alpha / LORA.rank)
-        return checkpoints.finite(scaled @ a, f"the LoRA of {key}", "LEO's checkpoint")
-
+    update = partial(adapters.update, trained, LORA, place.device)
     return llm.load(config, base, place, source, update)
