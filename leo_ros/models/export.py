@@ -20,7 +20,7 @@ from leo_ros.models.quantize import quantize
 from leo_ros.models.runtime import RECIPE, RuntimeSettings, Session
 
 OPSET = 20
-"""TensorRT 10 reads up to 20."""
+"""The first with a Gelu operator."""
 TOLERANCE = {"fp32": 1e-4, "int8": 0.14}
 """Relative error against torch. 0.14 is a cosine of 0.99."""
 
@@ -38,6 +38,8 @@ class Graph:
     """Smallest, usual and largest size of `batch` and of each other axis that varies."""
     second_axis: dict[str, str] = field(default_factory=dict)
     """The name in `ranges` of an input's axis 1, where that varies."""
+    fp16: bool = True
+    """False if it is known not to survive fp16."""
 
     def eager(self) -> list[np.ndarray]:
         """torch's outputs for the examples."""
@@ -56,7 +58,9 @@ class Graph:
 
 def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
     """Fill `folder` for `runtime.Session`. Returns the relative error against torch."""
-    varying = {name: {0: "batch"} for name in (*graph.inputs, *graph.outputs)}
+    # Fixed shapes fold into constants, and need no TensorRT profile.
+    batched = graph.ranges["batch"][-1] > 1
+    varying = {name: {0: "batch"} if batched else {} for name in (*graph.inputs, *graph.outputs)}
     for name, axis in graph.second_axis.items():
         varying[name][1] = axis
     path = folder / "model.onnx"
@@ -79,13 +83,14 @@ def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
         "format": runtime.FORMAT,
         "name": graph.name,
         "precision": precision,
-        "sha256": graph.fingerprint,
+        "fingerprint": graph.fingerprint,
         "inputs": {
-            name: [varying[name].get(axis, size) for axis, size in enumerate(array.shape)]
+            name: [varying[name].get(axis, size) for axis, size in enumerate(array[:1].shape)]
             for name, array in graph.inputs.items()
         },
         "outputs": graph.outputs,
-        "ranges": graph.ranges | ({"batch": (1, 1, 1)} if precision == "int8" else {}),
+        "ranges": graph.ranges,
+        "fp16": graph.fp16,
     }
     (folder / "graph.json").write_text(json.dumps(description, indent=1))
     sample = graph.inputs | dict(zip(graph.outputs, graph.eager(), strict=True))

@@ -1,8 +1,9 @@
 """int8 for the CPU that keeps a transformer's embedding: cosine 0.99 or better to fp32.
 
 Plain dynamic int8 reaches 0.96 to 0.98 on SigLIP. Most of that loss arises in the first two
-layers, so those get a scale for every 32 values, which is exact but slower. The other layers get
-one scale per activation tensor, after their loud channels are moved into the weights (SmoothQuant).
+layers and after each MLP's activation, so those products get a scale per block of values, which is
+slower. The others get one scale per activation tensor, after their loud channels are moved into the
+weights (SmoothQuant).
 """
 
 from __future__ import annotations
@@ -18,14 +19,13 @@ from onnx import helper, numpy_helper
 from leo_ros.models.hardware import cpu_threads
 
 CAREFUL_PRODUCTS = 12
-BLOCK = 32
 LEVELS = 63
 """Seven bits: without VNNI, x86 sums pairs of products in 16 bits, which eight would overflow."""
 DOMAIN = "com.microsoft"
 
 
 def quantize(path: Path, samples: dict[str, np.ndarray]) -> None:
-    """Rewrite an ONNX file. Run it one input at a time, or inputs share their scales."""
+    """Rewrite an ONNX file. Its batch must be 1, or inputs would share their scales."""
     model = onnx.load(path)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     products = [n for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in stored]
@@ -38,7 +38,9 @@ def quantize(path: Path, samples: dict[str, np.ndarray]) -> None:
             continue
         weight = numpy_helper.to_array(stored[node.input[1]])
         if rank[node.output[0]] < CAREFUL_PRODUCTS:
-            replacement, levels, scales = _blockwise(node, weight)
+            replacement, levels, scales = _blockwise(node, weight, 32)
+        elif weight.shape[0] > weight.shape[1]:
+            replacement, levels, scales = _blockwise(node, weight, 256)
         else:
             replacement, levels, scales = _smoothed(node, weight, peaks[node.input[0]])
         nodes += replacement
@@ -60,16 +62,22 @@ def _peaks(model: Any, names: list[str], samples: dict[str, np.ndarray]) -> dict
         model.SerializeToString(), options, ["CPUExecutionProvider"]
     )
     del model.graph.output[-len(names) :]
-    values = zip(names, probe.run(names, samples), strict=True)
-    return {name: np.abs(x).reshape(-1, x.shape[-1]).max(0) for name, x in values}
+    peaks: dict[str, Any] = dict.fromkeys(names, 0)
+    for row in zip(*samples.values(), strict=True):
+        feed = {name: x[None] for name, x in zip(samples, row, strict=True)}
+        for name, x in zip(names, probe.run(names, feed), strict=True):
+            peaks[name] = np.maximum(np.abs(x).reshape(-1, x.shape[-1]).max(0), peaks[name])
+    return peaks
 
 
-def _blockwise(node: Any, weight: np.ndarray) -> tuple[list[Any], np.ndarray, dict[str, Any]]:
+def _blockwise(
+    node: Any, weight: np.ndarray, block: int
+) -> tuple[list[Any], np.ndarray, dict[str, Any]]:
     inputs, outputs = weight.shape
-    blocks = weight.T.reshape(outputs, -1, BLOCK)
+    blocks = weight.T.reshape(outputs, -1, block)
     scales = np.abs(blocks).max(-1, keepdims=True).clip(1e-12) / 127
     name = f"{node.input[1]}.scales"
-    sizes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
+    sizes = {"K": inputs, "N": outputs, "bits": 8, "block_size": block, "accuracy_level": 4}
     product = helper.make_node(
         "MatMulNBits", [*node.input, name], node.output, domain=DOMAIN, **sizes
     )

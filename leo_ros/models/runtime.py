@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from filelock import FileLock
 
 from leo_ros.errors import ModelError
 from leo_ros.models import hardware
 from leo_ros.models.cache import cache_root, digest
 
 FORMAT = 1
-RECIPE = 3
+RECIPE = 5
 """Raise this when the code of an encoder or of the export changes: it keys the cache."""
 TENSORRT, CUDA, CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
 ALLOWED = {
@@ -91,7 +92,7 @@ class Session:
             self.graph = json.loads((folder / "graph.json").read_text())
             if self.graph["format"] != FORMAT:
                 raise ValueError(f"its format is {self.graph['format']}, not {FORMAT}")
-            self._open(wanted, fp16=settings.fp16 and wanted[0] == TENSORRT)
+            self._open(wanted, fp16=settings.fp16 and self.graph["fp16"])
             if self.precision == "fp16" and (error := self.error()) > FP16_TOLERANCE:
                 log.warning("%s is off by %.2g in fp16; using fp32.", self.graph["name"], error)
                 self._open(wanted, fp16=False)
@@ -111,12 +112,15 @@ class Session:
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         """Run a batch of any size, in pieces that stay inside the engine's shape profile."""
         names, step = self.graph["inputs"], self.graph["ranges"]["batch"][-1]
-        pieces = [
-            self._session.run(
-                None, {n: a[i : i + step] for n, a in zip(names, arrays, strict=True)}
-            )
-            for i in range(0, len(arrays[0]), step)
-        ]
+        pieces = []
+        for i in range(0, len(arrays[0]), step):
+            feed = {name: x[i : i + step] for name, x in zip(names, arrays, strict=True)}
+            try:
+                pieces.append(self._session.run(None, feed))
+            except Exception as error:
+                raise ModelError(
+                    f"{self.graph['name']} failed on {self.provider}: {error}"
+                ) from error
         return [np.concatenate(outputs) for outputs in zip(*pieces, strict=True)]
 
     def sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -133,38 +137,58 @@ class Session:
     def _open(self, wanted: list[str], fp16: bool) -> None:
         import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = hardware.cpu_threads()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         chain: list[Any] = [CPU]
         if wanted[0] != CPU:
             onnxruntime.preload_dlls()
             chain.insert(0, (CUDA, {"arena_extend_strategy": "kSameAsRequested"}))
         if wanted[0] == TENSORRT:
-            chain.insert(0, (TENSORRT, self._tensorrt_options(fp16, onnxruntime.__version__)))
+            machine = digest(
+                hardware.gpu_name(), onnxruntime.__version__, hardware.tensorrt_version()
+            )
+            name = f"{self.graph['name']}-{self.graph['fingerprint']}-{'fp16' if fp16 else 'fp32'}"
+            engines = cache_root() / "engines" / machine / name
+            chain.insert(0, (TENSORRT, self._tensorrt_options(fp16, engines)))
+            engines.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{engines}.lock"):
+                stored = list(engines.iterdir())
+                self._start(chain)
+                if stored and self.provider != TENSORRT:
+                    log.warning("TensorRT refused the engine in %s; building it again.", engines)
+                    for file in stored:
+                        file.unlink(missing_ok=True)
+                    self._start(chain)
+        else:
+            self._start(chain)
+        self.precision = "fp16" if fp16 and self.provider == TENSORRT else self.graph["precision"]
+
+    def _start(self, chain: list[Any]) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = hardware.cpu_threads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # This falls back without raising, so the provider is checked afterwards.
         self._session = onnxruntime.InferenceSession(self.folder / "model.onnx", options, chain)
         self._session.disable_fallback()
         self.provider: str = self._session.get_providers()[0]
-        self.precision = "fp16" if fp16 and self.provider == TENSORRT else self.graph["precision"]
 
-    def _tensorrt_options(self, fp16: bool, runtime_version: str) -> dict[str, Any]:
-        machine = (hardware.gpu_name(), runtime_version, hardware.tensorrt_version())
-        timings = cache_root() / "engines" / digest(*machine)
-        model = f"{self.graph['name']}-{self.graph['sha256'][:16]}"
-        engines = timings / f"{model}-{'fp16' if fp16 else 'fp32'}"
-        engines.mkdir(parents=True, exist_ok=True)
+    def _tensorrt_options(self, fp16: bool, engines: Path) -> dict[str, Any]:
         options = {
             "trt_fp16_enable": fp16,
             "trt_layer_norm_fp32_fallback": fp16,
             "trt_engine_cache_enable": True,
             "trt_engine_cache_path": str(engines),
             "trt_timing_cache_enable": True,
-            "trt_timing_cache_path": str(timings),
+            "trt_timing_cache_path": str(engines),
         }
-        for i, bound in enumerate(("min", "opt", "max")):
-            sizes = {axis: limits[i] for axis, limits in self.graph["ranges"].items()}
+        ranges = self.graph["ranges"]
+        varying = {
+            n: shape for n, shape in self.graph["inputs"].items() if set(shape) & set(ranges)
+        }
+        for i, bound in enumerate(("min", "opt", "max") if varying else ()):
+            sizes = {axis: limits[i] for axis, limits in ranges.items()}
             options[f"trt_profile_{bound}_shapes"] = ",".join(
                 f"{name}:{'x'.join(str(sizes.get(axis, axis)) for axis in shape)}"
-                for name, shape in self.graph["inputs"].items()
+                for name, shape in varying.items()
             )
         return options

@@ -55,7 +55,7 @@ def graph(kind: str) -> export.Graph:
         inputs = {"ids": tokenize(tokenizer_file(), SAMPLE_TEXTS)}
     logging.set_verbosity_error()  # Each tower would list the other's weights as unused.
     tower = Tower(kind).eval()
-    return export.Graph(f"siglip-{kind}", tower, inputs, ("embedding",), {"batch": (1, 1, 4)})
+    return export.Graph(f"siglip-{kind}", tower, inputs, ("embedding",), {"batch": (1, 1, 1)})
 
 
 def main(kind: str, precision: str, folder: str) -> None:

@@ -35,7 +35,8 @@ def scene_graph(module: SceneEncoder, config: SceneConfig) -> Graph:
     }
     ranges = {"batch": (1, 1, 1), "objects": (1, count, config.max_objects)}
     varying = {"features": "objects", "locations": "objects", "mask": "objects", "tokens": "slots"}
-    return Graph("spatial-transformer", module, examples, ("tokens",), ranges, varying)
+    # The 1e-10 that keeps an object's distance to itself from 0 is 0 in fp16.
+    return Graph("spatial-transformer", module, examples, ("tokens",), ranges, varying, fp16=False)
 
 
 def image_graph(module: ImageEncoder) -> Graph:
