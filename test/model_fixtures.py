@@ -9,6 +9,7 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
 import sentencepiece
 import torch
 from parity_vectors import keys, seeded, weights
@@ -84,6 +85,12 @@ def write_checkpoints(root):
     for name in ("sft_noact.pth", "align.pth"):
         torch.save(shrunk(leo["align.pth"]["keys"]), root / name)
     torch.save(weights(leo["pointnetpp_vil3dref.pth"]["keys"]), root / "pointnetpp_vil3dref.pth")
+    convnext = {
+        key: [size // 32 if size >= 128 else size for size in shape]
+        for key, shape in keys("leo")["image_backbone"]["keys"].items()
+        if "blocks" not in key or "blocks.0." in key
+    }
+    safetensors.torch.save_file(weights(convnext), root / "convnext.safetensors")
 
     recon = shrunk(shape["reconpp_large"]["keys"], {1024: 64, 2048: 128, 3072: 192, 4096: 256})
     stored = {f"module.{key}": tensor for key, tensor in recon.items()}

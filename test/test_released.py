@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 from model_fixtures import CUBE, small_scene
-from parity_vectors import keys, weights
+from parity_vectors import weights
 from scipy.spatial.transform import Rotation
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import BitsAndBytesConfig, LlamaForCausalLM
@@ -259,20 +259,16 @@ def test_clip_text_follows_openclip(clip_folder):
     np.testing.assert_allclose(actual[0], last @ stored["text_projection"], atol=1e-5)
 
 
-def test_a_checkpoint_trained_on_actions_acts(profile, clip_folder, tmp_path, prompts):
+def test_a_checkpoint_trained_on_actions_acts(
+    profile, small_profile, clip_folder, tmp_path, prompts
+):
     trained = checkpoints.read(profile.scene_model.checkpoint)
     extra = {"clip_proj.weight": (64, 24), "clip_proj.bias": (64,), "img_proj.weight": (64, 32)}
     torch.save(trained | weights(extra), tmp_path / "vla.pth")
-    convnext = {
-        key: [size // 32 if size >= 128 else size for size in shape]
-        for key, shape in keys("leo")["image_backbone"]["keys"].items()
-        if "blocks" not in key or "blocks.0." in key
-    }
-    safetensors.torch.save_file(weights(convnext), tmp_path / "convnext.safetensors")
     spec = replace(
         profile.scene_model,
         checkpoint=str(tmp_path / "vla.pth"),
-        image_encoder=str(tmp_path / "convnext.safetensors"),
+        image_encoder=str(small_profile.parent / "convnext.safetensors"),
         tasks=("navigate", "manipulate"),
     )
     with pytest.raises(ModelError, match="uses CLIP fusion"):

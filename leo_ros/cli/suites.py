@@ -5,7 +5,13 @@ Each row names a function that returns a flat dict of figures. It is given which
 """
 
 EVALS = {
+    "cliport": "leo_ros.evaluation.cliport:evaluate",
+    "questions": "leo_ros.evaluation.language:rendered",
+    "language": "leo_ros.evaluation.language:imagined",
     "memory": "leo_ros.nodes.memory:evaluate",
 }
 
-BENCHES: dict[str, str] = {}
+BENCHES: dict[str, str] = {
+    "encoders": "leo_ros.evaluation.encoders:benchmark",
+    "generation": "leo_ros.evaluation.generation:benchmark",
+}
