@@ -1,4 +1,7 @@
-"""Small compiled helpers that segmentation and mapping share."""
+"""Small compiled helpers that segmentation and mapping share.
+
+Numba's cache does not follow imports: after editing this file, delete the package's *.nbi files.
+"""
 
 from __future__ import annotations
 
@@ -80,7 +83,8 @@ def fit_plane(points: np.ndarray, members: np.ndarray, planes: np.ndarray, k: in
     for i in members:
         a, b, c = np.float64(points[i, 0]), np.float64(points[i, 1]), np.float64(points[i, 2])
         x, y, z = x + a, y + b, z + c
-        xx, xy, xz, yy, yz, zz = xx + a*a, xy + a*b, xz + a*c, yy + b*b, yz + b*c, zz + c*c  # fmt: skip
+        xx, xy, xz = xx + a * a, xy + a * b, xz + a * c
+        yy, yz, zz = yy + b * b, yz + b * c, zz + c * c
     share = 1 / max(len(members), 1)
     x, y, z = x * share, y * share, z * share
     xx, xy, xz = xx * share - x * x, xy * share - x * y, xz * share - x * z

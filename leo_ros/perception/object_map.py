@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 
+from leo_ros.perception.lattice import Raster
 from leo_ros.perception.mapping.association import (
     Evidence,
     Overlap,
@@ -65,7 +66,9 @@ class ObjectMap:
         `masks` are instance ids from outside, which replace the segmenter. `ignore` marks what
         to leave out, such as the robot. Both have `frame.shape`. On InputError nothing changes.
         """
-        capture = Capture(frame, analyse(frame, masks, ignore))
+        raster = Raster(frame)
+        masks, ignore = raster.mask("masks", masks), raster.mask("ignore", ignore)
+        capture = Capture(raster.frame, analyse(raster.frame, masks, ignore))
         with self._lock:
             elapsed = self._advance(capture)
             fresh = not any(track.id for track in self._tracks)
@@ -77,7 +80,7 @@ class ObjectMap:
                 if not track.id and (at_once or track.sightings >= ESTABLISHED):
                     track.id = self._last_id = self._last_id + 1
                 ids[seen.instance] = track.id
-        return ids.take(capture.found.ids)
+        return ids.take(raster.restore(capture.found.ids))
 
     def _advance(self, capture: Capture) -> float:
         """Move the clock on, and drop what the frame's coordinates no longer describe."""
@@ -121,7 +124,8 @@ class ObjectMap:
         for each in evidence:
             track = each.track
             if track not in matches and track not in present:
-                track.missing |= cut or each.refutes(capture.sight.tolerance(track.blob.centre))
+                refuted = cut or each.refutes(capture.sight.tolerance(track.blob.centre))
+                track.missing = refuted or (track.missing and each.agreeing < 0.5)
         lost = [] if cut else [t for t in self._tracks if t.missing and t not in matches]
         for seen in capture.observations:
             if seen not in owners:
@@ -158,7 +162,7 @@ class ObjectMap:
         matches: dict[Track, Overlap],
         owners: dict[Observation, Track],
     ) -> set[Track]:
-        """Give pieces of a known surface to its track. Returns tracks seen in several large ones."""
+        """Give pieces of a known surface to its track. Returns those seen in large pieces."""
         divided = set()
         for overlap in overlaps:
             track, seen, verdicts = overlap.track, overlap.seen, overlap.evidence.verdicts
@@ -215,7 +219,7 @@ class ObjectMap:
     def _relocate(
         self, capture: Capture, seen: Observation, lost: list[Track], elapsed: float
     ) -> Track:
-        """The track of an observation in a new place: one that has just left its own, or a new one."""
+        """For an observation in a new place: a track that has just left its own, or a new one."""
         track = lookalike(seen, lost)
         if track is None:
             track = Track(capture, seen, self._now)
@@ -277,7 +281,7 @@ def warm_up() -> None:
     depth[30:60, 30:70], rgb[30:60, 30:50] = 0.9, (200, 0, 0)
     rgb[70:85, 90:110] = (0, 0, 200)
     image = Frame.from_rgbd(rgb, depth, [[120, 0, 64], [0, 120, 48], [0, 0, 1]])
-    for frame in (image, Frame.from_cloud(image.points, image.colors)):
+    for frame in (image, Frame.from_cloud(image.points * (1, -1, -1) + (0, 0, 1), image.colors)):
         objects = ObjectMap()
         objects.update(frame)
         objects.update(frame)

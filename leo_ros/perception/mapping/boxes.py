@@ -23,7 +23,10 @@ def upright_box(
         yaw = np.radians(cv2.minAreaRect(kept[:, :2].astype(np.float32))[2])
         turned = levelled @ _about_z(yaw)
         low, high = _limits(turned)
-        kept = levelled[((turned >= low) & (turned <= high)).all(axis=1)]
+        inside = ((turned[:, :2] >= low[:2]) & (turned[:, :2] <= high[:2])).T
+        kept = levelled[inside[0] & inside[1]]
+        if len(kept) == len(levelled):
+            break
     if base is not None:
         low[2] = min(base - origin @ level[2], high[2])
     centre = origin + _about_z(yaw) @ ((low + high) / 2) @ level

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,34 +25,23 @@ class Blob:
     points: np.ndarray
     colors: np.ndarray | None
 
-    @cached_property
-    def bounds(self) -> np.ndarray:
+    def __post_init__(self) -> None:
+        colors = np.zeros((1, 3), np.uint8) if self.colors is None else self.colors
+        self.bounds, paint = _describe(self.points, colors)
         """(2, 3): the least and the greatest coordinates."""
-        columns = np.ascontiguousarray(self.points.T)
-        return np.array([columns.min(axis=1), columns.max(axis=1)], float)
-
-    @cached_property
-    def centre(self) -> np.ndarray:
-        return (self.bounds[0] + self.bounds[1]) / 2
-
-    @cached_property
-    def span(self) -> float:
-        return float(np.linalg.norm(self.bounds[1] - self.bounds[0]))
-
-    @cached_property
-    def paint(self) -> np.ndarray:
-        """The mean colour as three shares that sum to 1, and a logarithm of its brightness."""
-        mean = np.full(3, 15.0) + (0 if self.colors is None else self.colors.mean(axis=0))
-        return np.append(mean / mean.sum(), 0.2 * np.log(mean.sum()))
+        self._paint = paint.tolist()
+        self.centre = (self.bounds[0] + self.bounds[1]) / 2
+        self.span = math.dist(*self.bounds.tolist())
 
     def unlike(self, other: Blob) -> float:
         """A difference in colour: under 0.1 for one paint in two lights, over 0.2 for two."""
         if self.colors is None or other.colors is None:
             return 0.0
-        return float(np.abs(self.paint - other.paint).sum())
+        return sum(abs(a - b) for a, b in zip(self._paint, other._paint, strict=True))
 
-    def select(self, rows: np.ndarray | slice) -> Blob:
-        return Blob(self.points[rows], None if self.colors is None else self.colors[rows])
+    def select(self, rows: np.ndarray) -> Blob:
+        colors = None if self.colors is None else self.colors.take(rows, axis=0)
+        return Blob(self.points.take(rows, axis=0), colors)
 
 
 @dataclass(eq=False)
@@ -77,12 +67,11 @@ class Capture:
         sizes, windows, starts, index = _gather(grid, self.count, MAX_POINTS)
         points = self._points(index) @ self.sight.pose[:3, :3].T + self.sight.pose[:3, 3]
         colors = None if frame.rgb is None else frame.rgb.reshape(-1, 3).take(index, axis=0)
-        everything = Blob(points.astype(np.float32), colors)
+        points = points.astype(np.float32)
         self.observations = []
         for k in np.flatnonzero(sizes).tolist():
-            blob = everything.select(slice(starts[k], starts[k + 1]))
-            core = _core(blob.points)
-            blob = blob if core.all() else blob.select(core)
+            rows = starts[k] + np.flatnonzero(_core(points[starts[k] : starts[k + 1]]))
+            blob = Blob(points.take(rows, 0), None if colors is None else colors.take(rows, 0))
             self.observations.append(Observation(k, blob, int(sizes[k]), windows[k]))
 
     def _points(self, index: np.ndarray) -> np.ndarray:
@@ -93,32 +82,38 @@ class Capture:
         depth = frame.depth.take(index)
         return np.column_stack([columns * depth, rows * depth, depth]) @ np.linalg.inv(frame.K).T
 
+    @cached_property
+    def _levelled(self) -> tuple[dict[Observation, np.ndarray], np.ndarray]:
+        """Each observation's points with z up, and the bounds of each."""
+        level = self.level.T.astype(np.float32)
+        blobs = {seen: Blob(seen.blob.points @ level, None) for seen in self.observations}
+        bounds = np.array([blob.bounds for blob in blobs.values()])
+        return {seen: blob.points for seen, blob in blobs.items()}, bounds
+
     def base(self, seen: Observation) -> float | None:
         """The height of what an object stands on, or None if there is open space under it."""
-        points = seen.blob.points @ self.level.T
-        middle, low = points.mean(axis=0), points[:, 2].min()
-        reach = 0.6 * float(np.ptp(points[:, :2], axis=0).max()) + 0.01
+        points, bounds = self._levelled
+        low, high = bounds[self.observations.index(seen)]
+        middle, foot, reach = (low + high) / 2, low[2], 0.6 * (high - low)[:2].max() + 0.01
         local = (middle @ self.level - self.sight.pose[:3, 3]) @ self.sight.pose[:3, :3]
         drops = [float(support.heights(local)) for support in self.found.structure.supports]
         rests = [middle[2] - drop for drop in drops if drop > -0.01]
-        if rests and low - max(rests) < 0.008:
+        if rests and foot - max(rests) < 0.012:
             return max(rests)
-        for other in self.observations:
-            close = np.linalg.norm(other.blob.centre - seen.blob.centre) < other.blob.span + reach
-            if other is not seen and close:
-                below = other.blob.points @ self.level.T
-                around = np.hypot(*(below[:, :2] - middle[:2]).T) < 1.5 * reach
-                if around.sum() > 5 and _surrounds(below[:, :2], middle[:2]):
-                    top = np.percentile(below[around, 2], 85)
-                    floor = below[around, 2].min()
-                    if floor < low + 0.005:
-                        rests.append(top if top < low + 0.005 else floor)
-        if not rests or low - max(rests) > 8 * reach:
+        under = (bounds[:, 0] < [*middle[:2], foot]).all(axis=1)
+        for k in np.flatnonzero(under & (bounds[:, 1, :2] > middle[:2]).all(axis=1)):
+            below = points[self.observations[k]]
+            heights = np.sort(below[np.hypot(*(below[:, :2] - middle[:2]).T) < 1.5 * reach, 2])
+            if len(heights) > 5 and heights[0] < foot and _surrounds(below[:, :2], middle[:2]):
+                top = heights[int(0.85 * len(heights))]  # of a box; in a bowl it is up the wall
+                rests.append(float(top if top < foot + 0.005 else heights[0]))
+        if not rests or foot - max(rests) > (3 if self.sight.blind else 8) * reach:
             return None
-        probes = np.linspace([*middle[:2], max(rests)], [*middle[:2], low], 8) @ self.level
-        if self.sight.blind:
-            return max(rests) if low - max(rests) < 3 * reach else None
-        return None if (self.sight.judge(probes).state == FREE).sum() > 2 else max(rests)
+        probes = np.tile(middle, (8, 1))
+        probes[:, 2] = np.linspace(max(rests), foot, 8)
+        return (
+            None if (self.sight.judge(probes @ self.level).state == FREE).sum() > 2 else max(rests)
+        )
 
 
 def _surrounds(points: np.ndarray, spot: np.ndarray) -> bool:
@@ -173,3 +168,21 @@ def _core(points: np.ndarray) -> np.ndarray:
         limit = 3.2**2 * (distance * keep).sum() / keep.sum() + 1e-4
         keep = distance < limit
     return keep
+
+
+@kernel
+def _describe(points: np.ndarray, colors: np.ndarray) -> tuple:
+    """The bounds, and the mean colour as three shares with a logarithm of its brightness."""
+    bounds, paint = np.zeros((2, 3)), np.zeros(4)
+    for c in range(3):
+        low, high, total = np.inf, -np.inf, 0
+        for i in range(len(points)):
+            low, high = min(low, points[i, c]), max(high, points[i, c])
+        for i in range(len(colors)):
+            total += colors[i, c]
+        bounds[0, c], bounds[1, c], paint[c] = low, high, 15 + total / len(colors)
+    brightness = paint[0] + paint[1] + paint[2]
+    for c in range(3):
+        paint[c] /= brightness
+    paint[3] = 0.2 * np.log(brightness)
+    return bounds, paint

@@ -45,12 +45,13 @@ class Track:
             replaced = (verdicts.state == SEEN) | (self._directions @ direction > _SAME_SIDE)
             stays = (verdicts.state != FREE) & ~(replaced & (verdicts.instance == seen.instance))
             stays &= (verdicts.state != SEEN) | (verdicts.agrees & (verdicts.instance > 0))
-            old = self.blob.select(stays), self._directions[stays]
+            rows = np.flatnonzero(stays)
+            old = (self.blob.select(rows), self._directions[rows]) if len(rows) else None
         self.blob, self._directions = seen.blob, np.tile(direction, (len(seen.blob.points), 1))
         if old is not None:
             self._add(*old)
         base = capture.base(seen)
-        self._base: float | None = self._base if base is None and old is not None else base
+        self._base: float | None = self._base if base is None and verdicts is not None else base
         self._level, self.last_fused = capture.level, now
         self._album.offer(capture, seen, direction)
         self._snapshot: SceneObject | None = None
@@ -61,14 +62,12 @@ class Track:
         self._snapshot = None
 
     def _add(self, blob: Blob, directions: np.ndarray) -> None:
-        if not len(blob.points):
-            return
         points = np.concatenate([self.blob.points, blob.points])
         colors = None
         if self.blob.colors is not None and blob.colors is not None:
             colors = np.concatenate([self.blob.colors, blob.colors])
         merged = Blob(points, colors)
-        voxel, rows = max(merged.span / 45, 1e-3), np.arange(len(points))
+        voxel, rows = max(merged.span / 35, 1e-3), np.arange(len(points))
         while len(rows) > MAX_POINTS:
             rows = voxelize(points, voxel)[1]
             voxel *= max(1.1, np.sqrt(len(rows) / MAX_POINTS))

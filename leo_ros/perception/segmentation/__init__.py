@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leo_ros.errors import InputError
+from leo_ros.perception.lattice import Raster
 from leo_ros.perception.pinhole import Pinhole, find_pinhole
 from leo_ros.perception.segmentation.background import keep_objects
 from leo_ros.perception.segmentation.clearance import locate
@@ -39,7 +39,8 @@ def segment(frame: Frame, ignore: np.ndarray | None = None) -> np.ndarray:
 
     `ignore` is a boolean mask of the same shape, such as the robot's own body.
     """
-    return analyse(frame, ignore=ignore).ids
+    raster = Raster(frame)
+    return raster.restore(analyse(raster.frame, ignore=raster.mask("ignore", ignore)).ids)
 
 
 def analyse(
@@ -47,14 +48,13 @@ def analyse(
 ) -> Segmentation:
     """Find a frame's supports and instances. `masks` are instance ids to use instead."""
     if ignore is not None:
-        ignore = _checked("ignore", ignore, frame) != 0
+        ignore = ignore != 0
     camera = find_pinhole(frame)
     source = Grid(frame, camera, ignore) if camera else Cloud(frame, ignore)
     surfels, pose = source.surfels, frame.camera_to_world
     planes = find_planes(surfels)
     structure = find_structure(surfels, planes, None if pose is None else pose[2, :3])
     if masks is not None:
-        masks = _checked("masks", masks, frame)
         used = (masks > 0) & frame.valid & (True if ignore is None else ~ignore)
         ids = np.zeros(frame.shape, np.int32)
         ids[used] = np.unique(masks[used], return_inverse=True)[1] + 1
@@ -67,19 +67,10 @@ def analyse(
     )
 
 
-def _checked(name: str, mask: np.ndarray, frame: Frame) -> np.ndarray:
-    mask = np.asarray(mask)
-    if mask.shape != frame.shape:
-        raise InputError(f"{name} has shape {mask.shape}, but the frame has {frame.shape}")
-    if mask.dtype.kind not in "biu":
-        raise InputError(f"{name} must hold integers or booleans, not {mask.dtype}")
-    return mask
-
-
 def _label(
     surfels: Surfels, planes: Planes, structure: Structure, origin: np.ndarray | None
 ) -> np.ndarray:
-    owner, clearance = locate(surfels, structure.supports + structure.walls)
+    owner, clearance = locate(surfels, structure, planes.roughness)
     raised = owner < 0
     support = ~raised & (owner < len(structure.supports))
     flat, marks, floors = find_marks(surfels, support, raised, clearance)
@@ -105,10 +96,10 @@ def _objects(
     else:
         outward = open_sides(surfels, structure.level)
     patches = find_patches(surfels, outward, planes)
-    parts = Parts(surfels, patches, structure.level)
+    parts = Parts(surfels, patches, clearance, structure.level)
     join_convex(parts)
     if surfels.camera or structure.supports:
-        join_wholes(parts, find_bridges(surfels, patches))
+        join_wholes(parts, find_bridges(surfels, patches) if surfels.camera else None)
     else:  # a scan of things with no scene round them: whatever is connected is one
         parts.join(parts.seams.first, parts.seams.second)
     keep = keep_objects(surfels, parts, clearance, structure, origin)

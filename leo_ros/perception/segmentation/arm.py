@@ -24,17 +24,18 @@ def find_arm(
     """The parts of any body that hangs into view, or rises out of it from the robot's base.
 
     For each part: `foot` is its height over the main support, `grounded` whether it touches any
-    support or wall, and `cropped` whether it reaches the edge of the image, if there is one.
-    `base` is the world's origin in levelled axes.
+    support or wall, and `cropped` the lowest z at which the edge of the image cuts it (infinite
+    if nowhere; None for a cloud). `base` is the world's origin in levelled axes.
     """
     a, b, counts = parts.seams.first, parts.seams.second, parts.seams.counts
     touch = counts[:, TOUCH] > 0
     body = components(len(foot), a[touch], b[touch])
     count = body.max() + 1
-    cut = np.bincount(body, cropped) > 0 if cropped is not None else np.zeros(count, bool)
-    values = np.column_stack([parts.low, parts.high, foot, parts.facet]).astype(np.float32)
+    edge = np.full(len(foot), np.inf) if cropped is None else cropped
+    values = np.column_stack([parts.low, parts.high, foot, parts.facet, edge]).astype(np.float32)
     _, _, least, most = summarize(body, values, count)
     low, high, lift = least[:, :3], most[:, 3:6], least[:, 6]
+    cut = least[:, 8] < np.inf
     floating = (lift > _ALOFT) & (np.bincount(body, grounded) == 0)
     arm = floating & (most[:, 7] < 0.4 * np.bincount(body, parts.size))  # unlike a screen or shelf
     if cropped is None:
@@ -45,26 +46,48 @@ def find_arm(
         # What stands behind something else only seems to hang.
         screened = (counts[:, HIDDEN] > 0.3 * np.sqrt(parts.size[a])) & ~floating[body[b]]
         arm[body[a[screened & (parts.centre[b, 2] < parts.centre[a, 2])]]] = False
-        arm &= cut
-    at_base = np.zeros(count, bool)
+        arm &= cut & (least[:, 8] > low[:, 2] + 0.03)  # its lower end is in view
+    height = high[:, 2] - low[:, 2]
     if base is not None:
-        at_base = _at_base(parts, body, base) & (low[:, 2] > base[2] - 0.05)
-        tall = 0.12 if arm.any() else np.where(cut, 0.25, 0.45)
-        arm |= at_base & (high[:, 2] - low[:, 2] > tall)
-    if arm.any():
-        # Links that the rest of the arm cuts off from view.
-        near = np.maximum(low[body[a]] - high[body[b]], low[body[b]] - high[body[a]]).max(axis=1)
-        linked = (floating[body[a]] & ((near < 0.05) | (lift[body[a]] > 0.25))) | at_base[body[a]]
-        for _ in range(2):
-            arm[body[a[arm[body[b]] & linked]]] = True
+        rooted = _at_base(parts, body, base) & (low[:, 2] > base[2] - 0.05)
+        arm |= rooted & (height > (0.12 if arm.any() else np.where(cut, 0.25, 0.45)))
+    else:
+        rooted = np.zeros(count, bool)
+        arm |= _like_a_boom(parts, body, low, high, cut, arm) & ~floating
+    for _ in range(2 if arm.any() else 0):  # links that the rest of the arm cuts off from view
+        gaps = np.maximum(low[:, None] - high[arm], low[arm] - high[:, None]).max(axis=2)
+        near = gaps.min(axis=1) < 0.08
+        adjoining = np.bincount(body[a], arm[body[b]], count) > 0
+        adjoining |= (gaps.min(axis=1) < 0.25) & (cropped is None)
+        arm |= adjoining & (rooted | (floating & (near | (lift > 0.25))))
     return arm[body]
 
 
+def _like_a_boom(
+    parts: Parts,
+    body: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    cut: np.ndarray,
+    hanging: np.ndarray,
+) -> np.ndarray:
+    """With no known base: tall bodies on a small foot that arch out of view or go up behind one
+    that hangs."""
+    owner = body[parts.labels]
+    foot = np.where(parts.points[:, 2] < low[owner, 2] + 0.05, owner, -1)
+    _, _, least, most = summarize(foot, np.ascontiguousarray(parts.points), len(low))
+    stance, extent = (most - least)[:, :2].max(axis=1), high - low
+    behind = np.bincount(body[parts.seams.first], hanging[body[parts.seams.second]], len(low)) > 0
+    arches = cut & (extent[:, :2].max(axis=1) > stance + 0.35) & (extent[:, 2] > 0.4)
+    goes_on = (behind | (cut & hanging.any())) & (extent[:, 2] > 0.3)
+    return (stance < 0.25) & (arches | goes_on)
+
+
 def _at_base(parts: Parts, body: np.ndarray, base: np.ndarray) -> np.ndarray:
-    """Bodies whose whole foot is at the base."""
+    """Bodies whose foot is at the base."""
     count = body.max() + 1
     foot = parts.points[:, 2] < base[2] + 0.05
     reach = np.hypot(*(parts.points[foot, :2] - base[:2]).T)
     owner = body[parts.labels[foot]]
     near = np.bincount(owner, reach < _BASE_RADIUS / 2, count) > 0
-    return near & (np.bincount(owner, reach > _BASE_RADIUS, count) == 0)
+    return near & (np.bincount(owner, (reach > _BASE_RADIUS) - 0.1, count) < 0)

@@ -19,9 +19,9 @@ def keep_objects(
     origin: np.ndarray | None,
 ) -> np.ndarray:
     """Which parts are objects. `origin` is that of the world, in the frame of the points."""
-    values = np.column_stack([clearance, surfels.border])
-    _, mean, low, high = summarize(parts.labels, values, len(parts.size))
-    keep = (parts.size >= parts.speck) & (mean[:, 0] > 1.3) & (high[:, 0] > 2.2)
+    values = np.column_stack([clearance, np.where(surfels.border, parts.points[:, 2], np.inf)])
+    _, _, low, high = summarize(parts.labels, values, len(parts.size))
+    keep = (parts.size >= parts.speck) & (parts.clearance > 1.3) & (high[:, 0] > 2.2)
     if not structure.supports:
         return keep
     ground, centres = structure.supports[0], parts.centre @ structure.level
@@ -31,7 +31,12 @@ def keep_objects(
     if structure.on_table:
         keep &= (foot > -0.04) & (heights[0] > 0) & ground.covers(centres, 0.12)
     for wall in structure.walls:  # stereo rounds off the corner where a wall meets the ground
-        keep &= (wall.heights(centres) > 0.025) | (heights[0] > 0.025)
-    cropped = high[:, 1] > 0 if surfels.camera else None
+        keep &= (
+            (wall.heights(centres) > 0.04)
+            | (heights[0] > 0.03)
+            | (parts.thickness > 0.05)
+            | (parts.clearance > 3)
+        )
+    cropped = low[:, 1] if surfels.camera else None
     base = None if origin is None else structure.level @ origin
     return keep & ~find_arm(parts, foot, low[:, 0] < 3, cropped, base)

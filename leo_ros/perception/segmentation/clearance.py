@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from leo_ros.perception.kernels import inline, kernel, offset
+from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surface import Surface
 from leo_ros.perception.segmentation.surfels import Surfels
 
@@ -13,22 +14,26 @@ _CELLS = 48
 _LEAST_TOLERANCE = 0.0012
 
 
-def locate(surfels: Surfels, surfaces: list[Surface]) -> tuple[np.ndarray, np.ndarray]:
-    """For each surfel, the surface that it lies on (else -1), and its clearance.
+def locate(
+    surfels: Surfels, structure: Structure, roughness: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each surfel, the support or wall that it lies on (else -1), and its clearance.
 
     Clearance is the height over the nearest surface, in units of the tolerance there.
     """
     owner = np.full(len(surfels.points), -1, np.int8)
     clearance = np.full(len(owner), np.inf, np.float32)
-    for k, surface in enumerate(surfaces):
+    for k, surface in enumerate(structure.supports + structure.walls):
         low, high = surface.outline.min(axis=0), surface.outline.max(axis=0)
         cell = max(1.4 * float((high - low).max()) / _CELLS, 10 * surface.spacing)
         chart = np.zeros((3, 4), np.float32)
         chart[:2, :3], chart[:2, 3] = surface.axes.T / cell, _CELLS / 2 - (low + high) / 2 / cell
         chart[2] = surface.equation
         warp, scatter = _warp(surface, chart)
+        if k >= len(structure.supports):  # nothing thin rests on a wall, so it gets more room
+            scatter = max(2 * scatter, 1.5 * roughness, 0.004 / surface.spacing)
         tolerance = 3 * scatter * surface.spacing
-        reach = np.inf if k == 0 else 0.1 + 0.7 * (high - low) / cell + 1
+        reach = np.inf if k == 0 and not structure.on_table else 0.1 + 0.7 * (high - low) / cell + 1
         limits = np.broadcast_to(reach, 2).astype(np.float32)
         _measure(
             surfels.points, surfels.spacing / np.float32(surface.spacing), chart, limits, warp,
@@ -83,7 +88,7 @@ def _measure(
             height = offset(chart, 2, points, i) - _interpolate(warp, u, v)
             scale = max(farther[i], 0.9)
             height /= _LEAST_TOLERANCE + tolerance * scale * np.sqrt(scale)
-            if -4 < height < clearance[i]:
+            if (-4 if k == 0 else -2) < height < clearance[i]:
                 clearance[i] = height
                 if height < 1:
                     owner[i] = k

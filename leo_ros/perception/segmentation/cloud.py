@@ -27,24 +27,62 @@ class Cloud:
         while len(first) > _SURFELS:
             voxel *= max(1.2, np.sqrt(len(first) / _SURFELS))
             self._owner, first = voxelize(points, voxel)
-        points = points[first]
         colors = np.zeros(points.shape, np.uint8)
         if frame.rgb is not None:
-            colors = frame.rgb.reshape(-1, 3)[index[first]]
+            colors = frame.rgb.reshape(-1, 3).take(index, axis=0)
+        self._points, self._colors = points, colors
+        points, colors = points.take(first, axis=0), colors.take(first, axis=0)
         tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
         gaps, near = tree.query(points, _NEIGHBOURS + 1)
         neighbours = np.where(np.isfinite(gaps), near, -1)[:, 1:].astype(np.int32)
         # A stray point's neighbours are far away, but theirs are not.
         spacing = np.nan_to_num(gaps[:, 4], posinf=voxel)
-        spacing = np.minimum(spacing, 1.5 * spacing[neighbours].min(axis=1))
+        spacing = np.minimum(spacing, 1.5 * spacing[neighbours].min(axis=1, initial=np.inf))
         spacing = spacing.clip(voxel).astype(np.float32)
         self.surfels = Surfels(points, colors, neighbours, spacing, spacing < 0, None)
 
     def spread(self, labels: np.ndarray) -> np.ndarray:
-        """Give each point the label of its voxel."""
+        """Give each point the label of the most similar surfel around it."""
+        near = self.surfels
         ids = np.zeros(self._used.shape, np.int32)
-        ids[self._used] = labels[self._owner]
+        ids[self._used] = _spread(
+            labels,
+            self._owner,
+            self._points,
+            self._colors,
+            near.points,
+            near.colors,
+            near.neighbours,
+            near.spacing,
+        )
         return ids
+
+
+@kernel
+def _spread(
+    labels: np.ndarray,
+    owner: np.ndarray,
+    points: np.ndarray,
+    colors: np.ndarray,
+    centres: np.ndarray,
+    paints: np.ndarray,
+    neighbours: np.ndarray,
+    spacing: np.ndarray,
+) -> np.ndarray:
+    ids = np.zeros(len(points), np.int32)
+    for i in range(len(points)):
+        own, best = owner[i], np.inf
+        for k in range(-1, neighbours.shape[1]):
+            j = own if k < 0 else neighbours[own, k]
+            if j < 0 or (k >= 0 and labels[j] == ids[i]):
+                continue
+            cost = 0.0
+            for c in range(3):
+                cost += ((points[i, c] - centres[j, c]) / spacing[own]) ** 2
+                cost += ((np.int32(colors[i, c]) - np.int32(paints[j, c])) / 40) ** 2
+            if cost < best:
+                best, ids[i] = cost, labels[j]
+    return ids
 
 
 def open_sides(surfels: Surfels, level: np.ndarray) -> np.ndarray:

@@ -32,19 +32,29 @@ def find_marks(
     Returns their indices; for each, its mark from 0, or -1; and whether it is instead the floor
     of a vessel, which raised surfels enclose.
     """
+    if not support.any():
+        return np.arange(0), np.arange(0), np.zeros(0, bool)
     regions = _regions(surfels.colors, surfels.neighbours, support)
     ground = _ground(surfels, regions).take(regions)
     odd = _unexplained(surfels.colors, surfels.neighbours, support, ground)
     rest = np.flatnonzero(support & ~ground)
-    lift = np.bincount(regions[rest], clearance[rest] - 0.4)
-    odd[rest[lift[regions[rest]] > 0]] = True
+    lifted = np.bincount(regions[rest], clearance[rest] - 0.4) > 2
+    painted = odd.copy()
+    odd[rest[lifted[regions[rest]]]] = True
     index = np.flatnonzero(odd)
     if not len(index):
         return index, index, index > 0
+    index = index[np.argsort(surfels.points[index, 0])]
     pieces, contacts = _pieces(
         surfels.points, surfels.colors, surfels.neighbours, index, odd, raised
     )
-    values = np.c_[surfels.points[index], contacts, surfels.border[index]].astype(np.float32)
+    values = np.c_[
+        surfels.points[index],
+        contacts,
+        surfels.border[index],
+        painted[index],
+        surfels.colors[index],
+    ].astype(np.float32)
     sizes, mean, low, high = summarize(pieces, values, pieces.max() + 1)
     on_ground, on_raised = mean[:, 3], mean[:, 4]
     length = np.linalg.norm(high[:, :3] - low[:, :3], axis=1)
@@ -52,11 +62,14 @@ def find_marks(
     # Colour and depth never line up exactly, which leaves a thin fringe beside each object.
     fringe = (on_raised > 0.4 * on_ground) & (on_raised > 0.08)
     mark = ~floor & ~fringe & (sizes >= 30) & (length > _SMALLEST) & (length < _LARGEST)
-    mark &= mean[:, 5] < 0.1 * on_ground
+    speckled = on_ground > 0.72 * surfels.neighbours.shape[1]
+    mark &= ~speckled & (mean[:, 5] < 0.1 * on_ground) & (mean[:, 6] > 0.5)
     # A piece of ground, such as the corner of a mat, that an object cuts off from the rest.
-    for k in np.flatnonzero(mark & (on_raised > 0) & (on_ground < 0.6)):
-        paint = np.median(surfels.colors[index[pieces == k]], axis=0)
-        mark[k] = (np.abs(surfels.colors[ground][::50] - paint).sum(axis=1) < _EDGE).mean() < 0.01
+    cut_off = np.flatnonzero(mark & (on_raised > 0) & (on_ground < 0.6))
+    if len(cut_off):
+        paints = surfels.colors[::50][ground[::50]]
+        alike = np.abs(paints - mean[cut_off, None, 7:]).sum(axis=2) < _EDGE
+        mark[cut_off] = alike.sum(axis=1) <= 0.01 * len(paints)
     return index, np.where(mark, np.cumsum(mark) - 1, -1)[pieces], floor[pieces]
 
 
@@ -126,7 +139,10 @@ def _unexplained(
             for k in range(neighbours.shape[1]):
                 j = neighbours[i, k]
                 if j >= 0 and source[j] == -1:
-                    explained = support[j] and same_paint(colors, j, colors, origin, 0.36, 1.18)
+                    explained = support[j] and (
+                        _step(colors, j, origin) < 2 * _EDGE
+                        or same_paint(colors, j, colors, origin, 0.36, 1.18)
+                    )
                     if explained or crossing:
                         source[j], queue[end] = origin, j
                         odd[j] &= not explained
@@ -145,7 +161,10 @@ def _pieces(
     odd: np.ndarray,
     raised: np.ndarray,
 ) -> tuple:
-    """Connected odd surfels, and how many ground and raised neighbours each surfel has."""
+    """Connected odd surfels, and how many ground and raised neighbours each surfel has.
+
+    `index` lists them in order of x.
+    """
     parent = np.arange(len(index))
     contacts = np.zeros((len(index), 2), np.float32)
     slot = np.empty(len(points), np.int32)
@@ -158,10 +177,12 @@ def _pieces(
             elif j >= 0:
                 contacts[a, 1 if raised[j] else 0] += 1
     rim = np.flatnonzero(contacts[:, 0])
-    if len(rim) < 1500:  # more is a patterned cloth, with nothing to complete
+    if len(rim) < 4000:  # more is a patterned cloth, with nothing to complete
         for m in range(len(rim)):
-            for n in range(m):
+            for n in range(m - 1, -1, -1):
                 i, j = index[rim[m]], index[rim[n]]
+                if points[i, 0] - points[j, 0] > _GAP:
+                    break
                 if distance2(points, i, j) < _GAP**2 and _step(colors, i, j) < _EDGE:
                     unite(parent, rim[m], rim[n])
     return number_sets(parent), contacts

@@ -15,7 +15,7 @@ def split_paints(surfels: Surfels, parts: Parts, labels: np.ndarray) -> np.ndarr
     Print is not plain enough for that, and a lid, a label or a lining is not substantial.
     """
     part = parts.labels
-    index = np.flatnonzero((parts.variety > 0.025)[part] & (labels > 0))
+    index = np.flatnonzero(((parts.variety > 0.025) & (parts.width < 0.45))[part] & (labels > 0))
     if not len(index):
         return labels
     chosen, owners = surfels.select(index), labels[index]
@@ -35,7 +35,8 @@ def split_paints(surfels: Surfels, parts: Parts, labels: np.ndarray) -> np.ndarr
     _, mean, low, high = summarize(regions, values, len(sizes))
     extent = (high - low)[:, :3]
     plain = mean[:, 6] - (mean[:, 3:6] ** 2).sum(axis=1) < 0.022**2
-    stout = (extent.min(axis=1) > 0.015) & (extent[:, 2] > 0.3 * extent[:, :2].min(axis=1))
+    stout = extent[:, 2] > np.maximum(0.015, 0.4 * extent[:, :2].max(axis=1))
+    stout &= extent[:, :2].max(axis=1) > 0.015
     whole = np.zeros(len(sizes), np.int64)
     whole[regions] = part[index]
     stout &= ~parts.vessel[whole]
@@ -58,6 +59,7 @@ def _regions(colors: np.ndarray, neighbours: np.ndarray, labels: np.ndarray) -> 
     for i in range(len(colors)):
         for k in range(neighbours.shape[1]):
             j = np.int64(neighbours[i, k])
-            if 0 <= j < i and labels[i] == labels[j] and same_paint(colors, i, colors, j, 0.4, 2.5):
+            new = 0 <= j < i and labels[i] == labels[j] and parent[i] != parent[j]
+            if new and same_paint(colors, i, colors, j, 0.4, 2.5):
                 unite(parent, i, j)
     return number_sets(parent)

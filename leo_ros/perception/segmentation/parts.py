@@ -13,9 +13,12 @@ from leo_ros.perception.segmentation.surfels import Surfels
 class Parts:
     """Every array has one row for each part. Positions are in levelled axes, with z up."""
 
-    def __init__(self, surfels: Surfels, patches: Patches, level: np.ndarray) -> None:
+    def __init__(
+        self, surfels: Surfels, patches: Patches, clearance: np.ndarray, level: np.ndarray
+    ) -> None:
         """Start with one part for each patch."""
         values = _features(surfels.points, surfels.colors, patches.noise, level.astype(np.float32))
+        values[:, 9] = np.minimum(clearance, 10)
         sizes, mean, low, high = summarize(patches.labels, values, len(patches.planes))
         self.speck = patches.speck
         self.points = values[:, :3]
@@ -48,7 +51,7 @@ class Parts:
             self.regroup(components(len(self.vessel), first, second))
 
     def regroup(self, groups: np.ndarray, hollowness: np.ndarray | float = 0.0) -> None:
-        """Merge the parts that share a group. `hollowness` is that of the seams that this closes."""
+        """Merge the parts that share a group. `hollowness` is that of the seams closed."""
         self._sums[:, -1] += hollowness
         self.of_patch = groups[self.of_patch]
         self.vessel = np.bincount(groups, self.vessel) > 0
@@ -65,11 +68,12 @@ class Parts:
         """Logarithm of the brightness."""
         self.variety = np.sqrt((mean[:, 9] - (self.tint**2).sum(axis=1)).clip(0))
         """Deviation of the tint: small for anything painted in one colour."""
-        self.rough = mean[:, 10] < 0.5
+        self.clearance = mean[:, 10]
+        self.rough = mean[:, 11] < 0.5
         self.top = self.high[:, 2]
         x, y, self.height = (self.high - self.low).T
         self.width, self.thickness = np.maximum(x, y), np.minimum(np.minimum(x, y), self.height)
-        hollowness = sums[:, 11] / np.sqrt(self.size)
+        hollowness = sums[:, 12] / np.sqrt(self.size)
         self.hollow = hollowness > 0.6
         """Like the inside of a vessel."""
         self.bulging = hollowness < np.where(self.height < 0.2 * self.width, -1.3, -0.6)
@@ -81,16 +85,18 @@ class Parts:
 
     def match(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Whether parts are of one colour on the whole."""
-        slack = 0.07 + 0.5 * np.maximum(self.variety[a], self.variety[b])
+        # The mean of a large part says little about the light on a small piece of it.
+        leeway = np.where(self.size[a] < 0.04 * self.size[b], 1.7, 1.0)
+        slack = 0.07 * leeway + 0.5 * np.maximum(self.variety[a], self.variety[b])
         close = np.abs(self.tint[a] - self.tint[b]).sum(axis=1) < slack
-        return close & (np.abs(self.shade[a] - self.shade[b]) < 0.7)
+        return close & (np.abs(self.shade[a] - self.shade[b]) < 0.7 * leeway)
 
 
 @kernel
 def _features(
     points: np.ndarray, colors: np.ndarray, noise: np.ndarray, level: np.ndarray
 ) -> np.ndarray:
-    values = np.empty((len(points), 9), np.float32)
+    values = np.empty((len(points), 10), np.float32)
     for i in range(len(points)):
         total = np.float32(45) + colors[i, 0] + colors[i, 1] + colors[i, 2]
         values[i, 3], values[i, 7], values[i, 8] = noise[i], np.log(total), 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from leo_ros.perception.kernels import distance2, dot, fit_plane, kernel, number_sets, offset, unite
 from leo_ros.perception.segmentation.surfels import Surfels
@@ -35,10 +36,21 @@ class Planes:
 
 def find_planes(surfels: Surfels) -> Planes:
     count = len(surfels.points)
+    if not count:
+        return Planes(np.zeros((0, 4)), np.zeros(0), np.arange(0), np.arange(0), 0.0, 1.0)
     sample = np.arange(count) if count <= _SAMPLES else (_DRAWS * count).astype(np.int64)
     points, spacing = surfels.points.take(sample, axis=0), surfels.spacing[sample]
-    local, residual = _local_planes(surfels.points, surfels.neighbours, sample)
-    roughness = min(float(np.sort(residual / spacing)[len(sample) // 2]), 1.5)
+    if surfels.camera:
+        pool = surfels.points
+        around = _crosses(pool, surfels.neighbours, sample, spacing)
+    else:  # wide enough to span the layers that quantised depth leaves in a cloud
+        pool = surfels.points[:: count // 15_000 + 1].copy()
+        around = cKDTree(pool).query(points, 20)[1]
+        around[around == len(pool)] = -1
+    local, residual = _local_planes(pool, around)
+    roughness = min(
+        float(np.sort(residual / spacing)[len(sample) // (2 if surfels.camera else 4)]), 1.5
+    )
     equations, scatter, owner = _extract(points, spacing, local, roughness)
     _drop_strays(points, spacing * np.float32(np.sqrt(count / len(sample))), owner)
     order = np.argsort(-np.bincount(owner + 1, minlength=len(scatter) + 1)[1:], kind="stable")
@@ -48,22 +60,33 @@ def find_planes(surfels: Surfels) -> Planes:
 
 
 @kernel
-def _local_planes(points: np.ndarray, neighbours: np.ndarray, sample: np.ndarray) -> tuple:
-    """A plane through the surfels within a few steps of each of the sample."""
-    planes, residual = np.empty((len(sample), 4)), np.empty(len(sample))
-    members = np.empty(1 + 2 * neighbours.shape[1], np.int64)
+def _crosses(
+    points: np.ndarray, neighbours: np.ndarray, sample: np.ndarray, spacing: np.ndarray
+) -> np.ndarray:
+    """For each of the sample, surfels a few steps from it along its surface, padded with -1."""
+    around = np.full((len(sample), 9), -1)
     for s in range(len(sample)):
-        members[0], count = sample[s], 1
-        for k in range(neighbours.shape[1]):
+        around[s, 0], count = sample[s], 1
+        for k in range(4):
             i = sample[s]
             for step in range(4):
-                i = neighbours[i, k]
-                if i < 0:
+                last, i = i, np.int64(neighbours[i, k])
+                if i < 0 or distance2(points, last, i) > (8 * spacing[s]) ** 2:
                     break
                 if step % 2:
-                    members[count] = i
+                    around[s, count] = i
                     count += 1
-        residual[s] = fit_plane(points, members[:count], planes, s)
+    return around
+
+
+@kernel
+def _local_planes(points: np.ndarray, around: np.ndarray) -> tuple:
+    planes, residual = np.empty((len(around), 4)), np.empty(len(around))
+    for s in range(len(around)):
+        count = around.shape[1]
+        while around[s, count - 1] < 0:
+            count -= 1
+        residual[s] = fit_plane(points, around[s, :count], planes, s)
     return planes, residual
 
 
@@ -127,7 +150,7 @@ def _extract(points: np.ndarray, spacing: np.ndarray, local: np.ndarray, roughne
 
 @kernel
 def _drop_strays(points: np.ndarray, gaps: np.ndarray, owner: np.ndarray) -> None:
-    """Disown small, distant clumps that lie on a plane by chance. `gaps` is the sample's spacing."""
+    """Disown small, distant clumps that lie on a plane by chance. `gaps` space the sample."""
     for k in range(owner.max() + 1):
         members = np.flatnonzero(owner == k)
         # Each member follows a leader close by, and leaders within twice that reach are joined.

@@ -110,8 +110,6 @@ def _classify(
 def find_bridges(surfels: Surfels, patches: Patches) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of patches on one plane, once for each image row or column that runs from one to the
     other behind a nearer object or across a hole."""
-    if surfels.camera is None:
-        return patches.labels[:0], patches.labels[:0]
     return _bridges(
         surfels.points,
         surfels.neighbours,

@@ -36,7 +36,9 @@ def find_structure(surfels: Surfels, planes: Planes, up: np.ndarray | None) -> S
         typical = float(np.sort(spacing[own])[own.sum() // 2])
         area = float(spacing[own] @ spacing[own]) * len(surfels.points) / len(points)
         surface = Surface(equation, points[own], typical, planes.scatter[k], own.mean(), area)
-        if area < 0.015 and not (surfels.camera and surface.share > 0.3):
+        # A slice through clutter fills the whole band that it was allowed.
+        sliced = surface.share < 0.1 and surface.scatter > 0.5 + 1.7 * planes.roughness
+        if sliced or (area < 0.015 and not (surfels.camera and surface.share > 0.3)):
             continue
         if _faces_away(surface, surfels, points, up):
             surface = replace(surface, equation=-equation)
@@ -51,7 +53,14 @@ def find_structure(surfels: Surfels, planes: Planes, up: np.ndarray | None) -> S
         if width < 0.18 and length < _ROOM_SCALE and not fills_view:
             continue
         slack = 0.02 + 5 * surface.scatter * spacing
-        bounds_scene = (surface.heights(points) < -slack).mean() < 0.02
+        heights = surface.heights(points)
+        bounds_scene = (heights < -slack).mean() < 0.02
+        if surfels.camera is None and surface.breadth < 0.12 * width:  # a pole with an arm
+            continue
+        if surfels.camera is None and abs(surface.normal @ up) < 0.3 and not bounds_scene:
+            bounds_scene = (heights > slack).mean() < 0.02
+            if bounds_scene:
+                surface = replace(surface, equation=-surface.equation)
         if surface.normal @ up > _LEVEL:
             middle = surface.points.mean(axis=0)
             if any(-0.01 < other.heights(middle) < 0.15 for other in supports):
@@ -59,12 +68,15 @@ def find_structure(surfels: Surfels, planes: Planes, up: np.ndarray | None) -> S
                     supports.append(surface)
             elif bounds_scene or _is_table(surface, points, first=not supports):
                 supports.append(surface)
-        elif length > _ROOM_SCALE and (bounds_scene or width > 0.7 * _ROOM_SCALE):
-            walls.append(surface)
+        elif length > _ROOM_SCALE:
+            broad = width > 0.7 * _ROOM_SCALE and abs(surface.normal @ up) < 0.3
+            broad = broad and surface.breadth > 0.2
+            if surface.area > 0.08 * width * length and (bounds_scene or broad):
+                walls.append(surface)
         elif bounds_scene and length > 0.4 and (abs(surface.heights(border)) < 0.02).sum() > 20:
             walls.append(surface)
     on_table = False
-    if supports and supports[0].share > 0.15 and surfels.camera is not None:
+    if supports and supports[0].share > (0.15 if surfels.camera else 0.25):
         lower = supports[0].heights(points) < -0.2 - 5 * supports[0].scatter * spacing
         on_table = bool(lower.mean() > 0.005)
     return Structure(level_axes(up), supports, walls, on_table)
@@ -97,6 +109,7 @@ def _guess_up(surfaces: list[Surface], surfels: Surfels) -> np.ndarray:
     """The normal of the large plane that looks most like a floor or a table."""
     large = [s for s in surfaces if s.sides[0] > 0.18 or (surfels.camera and s.share > 0.3)]
     if surfels.camera is None:
+        large = [s for s in large if s.normal[2] > _LEVEL or s.breadth > 0.2 * s.sides[0]]
         if not large or any(s.normal[2] > _LEVEL and s.share > large[0].share / 4 for s in large):
             return np.array([0.0, 0.0, 1.0])
         down, forward = np.eye(3)[1:]

@@ -48,6 +48,13 @@ class Surface:
         """Shorter and longer side of the rectangle round it."""
         return sorted(cv2.minAreaRect(self.outline)[1])
 
+    @property
+    def breadth(self) -> float:
+        """The spread of the middle half of its points, across its length."""
+        flat = self.points @ self.axes
+        across = np.sort(flat @ np.linalg.eigh(np.cov(flat.T))[1][:, 0])
+        return float(across[3 * len(across) // 4] - across[len(across) // 4])
+
     def heights(self, points: np.ndarray) -> np.ndarray:
         return points @ self.normal + self.equation[3]
 
