@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from leo_ros.cli.common import Output, add_profile, load
 from leo_ros.errors import LeoError
 
-DISCOVERY_SECONDS = 2.0
+DISCOVERY_SECONDS = 5.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,10 +73,13 @@ def run(args: argparse.Namespace) -> Output:
 def _published_preset(prefix: str) -> str | None:
     from leo_ros.sensors.cameras import PRESETS, topics
 
-    deadline = time.monotonic() + DISCOVERY_SECONDS
+    names = {preset: topics(preset, prefix).names.values() for preset in PRESETS}
     with load("leo_ros.nodes.client").Client() as client:
-        client.until(lambda: time.monotonic() > deadline, "discovery")
-        for preset in PRESETS:
-            if all(map(client.node.count_publishers, topics(preset, prefix).names.values())):
-                return preset
+
+        def published() -> str | None:
+            count = client.node.count_publishers
+            return next((preset for preset in names if all(map(count, names[preset]))), None)
+
+        with suppress(LeoError):
+            return client.until(published, "a camera", DISCOVERY_SECONDS)
     return None

@@ -37,10 +37,10 @@ RANDOM: dict[str, Callable[[], Graph]] = {
 
 
 def benchmark(episodes: int = 5, profile: str = "nano") -> dict[str, float]:
-    """For each encoder: `_ms` and `_torch_ms` for one input, their `_ratio`, and the relative `_error`."""
+    """For each encoder: `_ms` and `_torch_ms` an input, their `_ratio`, and relative `_error`."""
     settings = load_profile(profile).runtime
     torch.set_num_threads(hardware.cpu_threads())
-    figures = {}
+    figures: dict[str, float] = {}
     for name in tqdm(["siglip_image", "siglip_text", *RANDOM], "encoders", disable=None):
         if name in RANDOM:
             measured = measure_random(name, settings, episodes)

@@ -16,11 +16,17 @@ import torch
 from torch import Tensor, nn
 
 from leo_ros.errors import ModelError
-from leo_ros.models.sources import locate
+from leo_ros.models.sources import any_member, locate
 
 Weights = dict[str, Tensor]
 Module = TypeVar("Module", bound=nn.Module)
 
+FOLDER_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 _SCALAR = np.float64(0).__reduce__()[0]
 PLAIN_DATA: list[Any] = [
     (_SCALAR, "numpy.core.multiarray.scalar"),
@@ -63,15 +69,11 @@ def _decode(path: Path) -> Any:
 
 def read_folder(source: str) -> Weights:
     """All the tensors of a transformers folder, whole or in shards."""
-    for stem, suffix in (("model", "safetensors"), ("pytorch_model", "bin")):
-        whole = f"{stem}.{suffix}"
-        folder = locate(source, f"{stem}*.{suffix}", f"{whole}.index.json")
-        if (folder / whole).is_file():
-            return read(str(folder / whole))
-        if (index := folder / f"{whole}.index.json").is_file():
-            shards = sorted(set(read_json(index).get("weight_map", {}).values()))
-            return {k: x for shard in shards for k, x in read(str(folder / shard)).items()}
-    raise ModelError(f"{source} has neither model.safetensors nor pytorch_model.bin.")
+    path = any_member(source, FOLDER_FILES)
+    if path.suffix != ".json":
+        return read(str(path))
+    shards = sorted(set(read_json(path).get("weight_map", {}).values()))
+    return {key: x for shard in shards for key, x in read(f"{source}/{shard}").items()}
 
 
 def read_json(path: Path) -> dict[str, Any]:

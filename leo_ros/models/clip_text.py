@@ -14,6 +14,7 @@ from leo_ros.models import checkpoints
 from leo_ros.models.checkpoints import Weights
 from leo_ros.models.sources import member
 
+FILE = "open_clip_model.safetensors"
 BLOCKS = "transformer.resblocks."
 RENAMED = {
     "token_embedding.": "text_model.embeddings.token_embedding.",
@@ -29,7 +30,7 @@ RENAMED = {
 
 class ClipText:
     def __init__(self, source: str) -> None:
-        path = member(source, "open_clip_model.safetensors")
+        path = member(source, FILE)
         weights = checkpoints.read(str(path))
         settings = checkpoints.read_json(member(source, "open_clip_config.json"))["model_cfg"]
         width, self.features = checkpoints.size_of(weights, "text_projection", source)

@@ -5,16 +5,17 @@ Each returns what it found, and raises a `LeoError` that says what to do if that
 
 from __future__ import annotations
 
+from contextlib import suppress
 from importlib import metadata
 
 import torch
 
 from leo_ros.errors import ModelError
-from leo_ros.models import checkpoints, hardware, llm, runtime, siglip
+from leo_ros.models import checkpoints, clip_text, hardware, llm, runtime, siglip
 from leo_ros.models.leo import nano_weights
 from leo_ros.models.leo import released as leo
 from leo_ros.models.shapellm import released as shapellm
-from leo_ros.models.sources import locate
+from leo_ros.models.sources import any_member, locate
 from leo_ros.models.specs import HUB, LeoSpec, Profile, ShapeSpec
 
 
@@ -66,10 +67,15 @@ def sources(profile: Profile) -> dict[str, str]:
 
 def present(source: str) -> str:
     try:
-        path = locate(source, download=False)
-        if path.is_dir() and not any([*path.glob("*.bin"), *path.glob("*.safetensors")]):
-            raise ModelError(f"{path} holds no weights.")
-        return str(path)
+        with suppress(ModelError):
+            if (path := locate(source, download=False)).is_file():
+                return str(path)
+        names = (*checkpoints.FOLDER_FILES, clip_text.FILE)
+        if not source.startswith(HUB):
+            locate(source)
+        path = any_member(source, names, download=False)
+        shards = checkpoints.read_json(path).get("weight_map", {}) if path.suffix == ".json" else {}
+        return str(locate(source, path.name, *set(shards.values()), download=False))
     except ModelError as error:
         if source.startswith(HUB):
             raise Notice(f"{source} is not here yet; first use downloads it") from error

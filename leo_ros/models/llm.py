@@ -58,7 +58,8 @@ def read_config(source: str, model_type: str) -> LlamaConfig:
     if (found := values.pop("model_type", None)) != model_type:
         raise ModelError(f"{source} is a '{found}' model; a '{model_type}' model is needed.")
     # Some LLaMA conversions have a pad id of -1, which transformers refuses. Nothing is padded.
-    return LlamaConfig(**values | {"pad_token_id": None})
+    values["pad_token_id"] = None
+    return LlamaConfig(**values)
 
 
 def skeleton(config: LlamaConfig) -> Any:
@@ -71,7 +72,7 @@ def memory_needed(config: LlamaConfig, bits: int, tokens: int) -> float:
     model = skeleton(config)
     total = sum(weight.numel() for weight in model.parameters())
     layers = sum(weight.numel() for weight in model.model.layers.parameters())
-    cached = 2 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim * tokens
+    cached = 2 * tokens * sum(x.self_attn.k_proj.out_features for x in model.model.layers)
     wide = BYTES_PER_WEIGHT[max(bits, 16)]
     return layers * BYTES_PER_WEIGHT[bits] + (total - layers + cached + total * WORKSPACE) * wide
 
