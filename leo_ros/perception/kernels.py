@@ -5,11 +5,17 @@ Numba's cache does not follow imports: after editing this file, delete the packa
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba import njit
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
-inline = njit(inline="always", error_model="numpy")
+_Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+_RELAXED = {"contract", "reassoc", "arcp"}
+
+kernel: _Compiler = njit(cache=True, nogil=True, error_model="numpy", fastmath=_RELAXED)
+inline: _Compiler = njit(inline="always", error_model="numpy")
 
 
 @inline

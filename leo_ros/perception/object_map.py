@@ -117,8 +117,11 @@ class ObjectMap:
             if overlap.track not in matches and overlap.seen not in owners and _is_same(overlap):
                 matches[overlap.track], owners[overlap.seen] = overlap, overlap.track
         divided = set() if trusted else self._assign_fragments(overlaps, matches, owners)
+        # An observation that swallows a second known object would spoil the first one's shape.
+        mixed = {o.seen for o in overlaps if _swallowed(o, matches) and o.track.trust > 1}
         for track, match in matches.items():
-            self._follow(capture, match)
+            if trusted or match.seen not in mixed or match.evidence.free > 0.1:
+                self._follow(capture, match)
             track.trust += -1 if track in divided else track.trust < _MOST_TRUST
         present = self._merge_tracks(overlaps, matches, owners, trusted)
         for each in evidence:
@@ -203,9 +206,9 @@ class ObjectMap:
         apart = set()
         for overlap in overlaps:
             track, whole = overlap.track, owners.get(overlap.seen)
-            if track in matches or whole is None or overlap.covered < 0.6:
+            if whole is None or not _swallowed(overlap, matches):
                 continue
-            if track in apart or track not in self._tracks or overlap.evidence.free > 0.3:
+            if track in apart or track not in self._tracks:
                 continue
             track.trust -= 1
             if trusted or track.trust <= 0 or track.blob.span < 0.25 * whole.blob.span:
@@ -235,6 +238,11 @@ class ObjectMap:
 
 def _unmoved(overlap: Overlap) -> bool:
     return overlap.known > 0.7 and overlap.covered > 0.4 and overlap.evidence.free < 0.15
+
+
+def _swallowed(overlap: Overlap, matches: dict[Track, Overlap]) -> bool:
+    """Whether a track has no observation of its own, but is still there inside this one."""
+    return overlap.track not in matches and overlap.covered > 0.6 and overlap.evidence.free < 0.3
 
 
 def _is_same(overlap: Overlap) -> bool:

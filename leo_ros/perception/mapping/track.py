@@ -17,6 +17,10 @@ _SAME_SIDE = np.cos(np.radians(15))
 
 
 class Track:
+    blob: Blob
+    _directions: np.ndarray
+    """For each point, the way to the sensor when it was seen."""
+
     def __init__(self, capture: Capture, seen: Observation, now: float) -> None:
         self.id = 0
         """0 until the map shows it."""

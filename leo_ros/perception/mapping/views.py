@@ -65,28 +65,47 @@ def _score(capture: Capture, seen: Observation) -> float:
 
 
 def _crop(capture: Capture, seen: Observation) -> View:
-    top, left, bottom, right = seen.window.tolist()
-    side = int(1.15 * max(bottom - top, right - left)) + 5
-    y, x = (top + bottom - side) // 2 + 1, (left + right - side) // 2 + 1
-
-    def cut(image: np.ndarray, border: int) -> np.ndarray:
-        piece = image[max(y, 0) : y + side, max(x, 0) : x + side]
-        above, before = max(-y, 0), max(-x, 0)
-        below, after = side - above - piece.shape[0], side - before - piece.shape[1]
-        return cv2.copyMakeBorder(piece, above, below, before, after, border)
-
     assert capture.frame.rgb is not None
-    image = cut(capture.frame.rgb, cv2.BORDER_REPLICATE)
-    mask = (cut(capture.found.ids, cv2.BORDER_CONSTANT) == seen.instance).astype(np.uint8)
-    # Dark and shiny spots have no depth. Those within the outline are still the object.
-    hull = cv2.convexHull(cv2.findNonZero(mask))
-    outline = cv2.fillConvexPoly(np.zeros_like(mask), hull, 1)
-    mask |= outline & (cut(capture.sight.depth, cv2.BORDER_REPLICATE) == 0)
-    mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    top, left, bottom, right = seen.window.tolist()
+    room = max(bottom - top, right - left) // 4 + 2
+    top, left = max(top - room, 0), max(left - room, 0)
+    window = np.s_[top : bottom + room, left : right + room]
+    own = (capture.found.ids[window] == seen.instance).astype(np.uint8)
+    mask = _complete(own, capture.sight.depth[window] == 0, capture.frame.rgb[window])
+    x, y, width, height = cv2.boundingRect(mask)
+    side = int(1.15 * max(width, height)) + 4
+    x, y = x + (width - side) // 2, y + (height - side) // 2
+    image = _square(capture.frame.rgb, top + y, left + x, side, cv2.BORDER_REPLICATE)
+    mask = _square(mask, y, x, side, cv2.BORDER_CONSTANT)
     if side > SIDE:
         image = cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
         mask = cv2.resize(255 * mask, (SIDE, SIDE), interpolation=cv2.INTER_AREA) > 63
     return View(image, mask > 0)
+
+
+def _square(image: np.ndarray, top: int, left: int, side: int, border: int) -> np.ndarray:
+    piece = image[max(top, 0) : top + side, max(left, 0) : left + side]
+    above, before = max(-top, 0), max(-left, 0)
+    below, after = side - above - piece.shape[0], side - before - piece.shape[1]
+    return cv2.copyMakeBorder(piece, above, below, before, after, border)
+
+
+def _complete(mask: np.ndarray, holes: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+    """Dark and shiny parts have no depth. Add holes that continue the object's colour, and then
+    those within its outline."""
+    speck = np.ones((3, 3), np.uint8)
+    if holes.any():
+        paint = np.median(rgb[::3, ::3][mask[::3, ::3] > 0], axis=0) if mask[::3, ::3].any() else 0
+        alike = cv2.inRange(rgb, paint - np.full(3, 28.0), paint + np.full(3, 28.0)) & holes
+        count, regions = cv2.connectedComponents(
+            mask | cv2.morphologyEx(alike, cv2.MORPH_OPEN, speck)
+        )
+        mask = (np.bincount(regions[mask > 0], minlength=count) > 0).astype(np.uint8).take(regions)
+        hull = cv2.convexHull(
+            np.concatenate(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
+        )
+        mask |= cv2.fillConvexPoly(np.zeros_like(mask), hull, 1) & holes
+    return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, speck)
 
 
 def _render(capture: Capture, seen: Observation, direction: np.ndarray) -> View:

@@ -72,7 +72,7 @@ def _label(
 ) -> np.ndarray:
     owner, clearance = locate(surfels, structure, planes.roughness)
     raised = owner < 0
-    support = ~raised & (owner < len(structure.supports))
+    support = ~raised & (owner < (1 if structure.on_table else len(structure.supports)))
     flat, marks, floors = find_marks(surfels, support, raised, clearance)
     raised[flat[floors]] = True
     index = np.flatnonzero(raised)

@@ -10,6 +10,9 @@ from leo_ros.perception.segmentation.parts import Parts
 from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surfels import Surfels
 
+_NOISIEST = 0.012
+"""Metres. A part that is noisier, and cut off by the image's edge too, is far background."""
+
 
 def keep_objects(
     surfels: Surfels,
@@ -22,6 +25,7 @@ def keep_objects(
     values = np.column_stack([clearance, np.where(surfels.border, parts.points[:, 2], np.inf)])
     _, _, low, high = summarize(parts.labels, values, len(parts.size))
     keep = (parts.size >= parts.speck) & (parts.clearance > 1.3) & (high[:, 0] > 2.2)
+    keep &= (parts.noise < _NOISIEST) | (low[:, 1] == np.inf)
     if not structure.supports:
         return keep
     ground, centres = structure.supports[0], parts.centre @ structure.level
@@ -32,10 +36,10 @@ def keep_objects(
         keep &= (foot > -0.04) & (heights[0] > 0) & ground.covers(centres, 0.12)
     for wall in structure.walls:  # stereo rounds off the corner where a wall meets the ground
         keep &= (
-            (wall.heights(centres) > 0.04)
+            (wall.heights(centres) > 0.08)
             | (heights[0] > 0.03)
             | (parts.thickness > 0.05)
-            | (parts.clearance > 3)
+            | (parts.clearance > 4)
         )
     cropped = low[:, 1] if surfels.camera else None
     base = None if origin is None else structure.level @ origin

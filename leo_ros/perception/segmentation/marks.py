@@ -78,7 +78,8 @@ def _ground(surfels: Surfels, regions: np.ndarray) -> np.ndarray:
     count = regions.max() + 2
     sizes, _, low, high = summarize(regions[::5].copy(), surfels.points[::5].copy(), count)
     long = np.linalg.norm((high - low).clip(0), axis=1) > _LARGEST
-    return (long & (sizes > 20)) | (sizes >= max(0.5 * sizes.max(), 1))
+    cropped = np.bincount(regions[surfels.border & (regions >= 0)], minlength=count) > 12
+    return (long & (sizes > 20)) | (cropped & (sizes > 12)) | (sizes >= max(0.5 * sizes.max(), 1))
 
 
 @inline

@@ -161,6 +161,7 @@ def _join_splinters(parts: Parts) -> None:
     outside = np.maximum(parts.low[large] - low, high - parts.high[large])
     outside[..., 2] = high[..., 2] - parts.top[large]  # a steep side runs down from a top
     margin = 0.012 + 4 * parts.noise[small, None] + 0.05 * parts.width[large]
+    margin += 0.02 * (parts.vessel[large] & (low[..., 2] > parts.low[large, 2] + 0.008))  # handles
     near = (outside.max(axis=2) < margin) & (high[..., 2] > parts.low[large, 2] - 0.1)
     rows, columns = np.nonzero(near & (parts.size[small, None] < 0.3 * parts.size[large]))
     a, b = small[rows], large[columns]
