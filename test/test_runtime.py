@@ -156,7 +156,7 @@ def test_a_gpu_profile_never_slides_to_the_cpu(gpu, monkeypatch, caplog):
         export.session(graph(), RuntimeSettings("gpu"))
 
 
-@pytest.mark.skipif("LEO_FULL_SIZE" not in os.environ, reason="takes 8 GB; set LEO_FULL_SIZE=1")
+@pytest.mark.skipif("LEO_FULL_SIZE" not in os.environ, reason="takes 6 GB; set LEO_FULL_SIZE=1")
 def test_recon_large_at_10000_points_agrees_with_torch():
     from leo_ros.evaluation.encoders import measure_random
 
