@@ -95,15 +95,16 @@ def _complete(mask: np.ndarray, holes: np.ndarray, rgb: np.ndarray) -> np.ndarra
     those within its outline."""
     speck = np.ones((3, 3), np.uint8)
     if holes.any():
-        paint = np.median(rgb[::3, ::3][mask[::3, ::3] > 0], axis=0) if mask[::3, ::3].any() else 0
-        alike = cv2.inRange(rgb, paint - np.full(3, 28.0), paint + np.full(3, 28.0)) & holes
-        count, regions = cv2.connectedComponents(
-            mask | cv2.morphologyEx(alike, cv2.MORPH_OPEN, speck)
+        own = rgb[mask > 0]
+        paint = np.median(own[:: len(own) // 500 + 1], axis=0)
+        alike = cv2.morphologyEx(
+            cv2.inRange(rgb, paint - 28, paint + 28) & holes, cv2.MORPH_OPEN, speck
         )
-        mask = (np.bincount(regions[mask > 0], minlength=count) > 0).astype(np.uint8).take(regions)
-        hull = cv2.convexHull(
-            np.concatenate(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
-        )
+        count, regions = cv2.connectedComponents(mask | alike)
+        touched = np.bincount(regions[mask > 0], minlength=count) > 0
+        mask = np.asarray(touched.take(regions), np.uint8)
+        contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        hull = cv2.convexHull(np.concatenate(contours))
         mask |= cv2.fillConvexPoly(np.zeros_like(mask), hull, 1) & holes
     return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, speck)
 

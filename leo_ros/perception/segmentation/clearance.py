@@ -50,8 +50,8 @@ def _warp(surface: Surface, chart: np.ndarray) -> tuple[np.ndarray, float]:
     for _ in range(4):
         sums = [np.bincount(cells, w, _CELLS**2) for w in (weights * heights, weights)]
         grid = np.stack(sums, axis=-1).reshape(_CELLS, _CELLS, 2).astype(np.float32)
-        grid = cv2.GaussianBlur(grid, (11, 11), 1.4)
-        warp = grid[..., 0] / (grid[..., 1] + np.float32(0.003))
+        smooth = cv2.GaussianBlur(grid, (11, 11), 1.4)
+        warp = smooth[..., 0] / (smooth[..., 1] + np.float32(0.003))
         errors = heights - warp.ravel()[cells]
         deviation = 1.48 * np.sort(np.abs(errors))[len(errors) // 2]
         # Things lie on a support, never in it, so what sticks out above does not count.

@@ -83,7 +83,7 @@ def _ground(surfels: Surfels, regions: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _step(colors: np.ndarray, i: int, j: int) -> int:
+def _step(colors: np.ndarray, i: int, j: int) -> np.integer:
     red = abs(np.int32(colors[i, 0]) - np.int32(colors[j, 0]))
     green = abs(np.int32(colors[i, 1]) - np.int32(colors[j, 1]))
     return red + green + abs(np.int32(colors[i, 2]) - np.int32(colors[j, 2]))

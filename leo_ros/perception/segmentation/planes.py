@@ -174,8 +174,8 @@ def _drop_strays(points: np.ndarray, gaps: np.ndarray, owner: np.ndarray) -> Non
             follows[m] = leader
         clumps = number_sets(parent)
         sizes = np.zeros(len(members), np.int64)
-        for leader in follows:
-            sizes[clumps[leader]] += 1
+        for m in range(len(members)):
+            sizes[clumps[follows[m]]] += 1
         least = min(sizes.max(), max(sizes.max() // 6, 15))
         for m in range(len(members)):
             if sizes[clumps[follows[m]]] < least:

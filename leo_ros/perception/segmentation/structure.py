@@ -46,7 +46,8 @@ def find_structure(surfels: Surfels, planes: Planes, up: np.ndarray | None) -> S
     if up is None:
         up = _guess_up(surfaces, surfels)
     border = surfels.points[surfels.border]
-    supports, walls = [], []
+    supports: list[Surface] = []
+    walls: list[Surface] = []
     for surface in surfaces:
         width, length = surface.sides
         fills_view = surfels.camera is not None and surface.share > 0.3
