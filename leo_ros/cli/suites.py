@@ -5,6 +5,8 @@ Each row names a function that returns a flat dict of figures. It is given which
 """
 
 EVALS = {
+    "segmentation": "leo_ros.evaluation.segmentation:evaluate",
+    "mapping": "leo_ros.evaluation.mapping:evaluate",
     "cliport": "leo_ros.evaluation.cliport:evaluate",
     "questions": "leo_ros.evaluation.language:rendered",
     "language": "leo_ros.evaluation.language:imagined",
@@ -12,6 +14,8 @@ EVALS = {
 }
 
 BENCHES: dict[str, str] = {
+    "segmentation": "leo_ros.evaluation.segmentation:benchmark",
+    "mapping": "leo_ros.evaluation.mapping:benchmark",
     "encoders": "leo_ros.evaluation.encoders:benchmark",
     "generation": "leo_ros.evaluation.generation:benchmark",
 }

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from leo_ros.errors import LeoError
 from leo_ros.sensors.frame import Frame
+from leo_ros.sim.backend import load_open3d
 from leo_ros.sim.shapes import Mesh, make_mesh
 from leo_ros.sim.tabletop import COLORS, Tabletop
 
@@ -85,10 +85,7 @@ def _cast(
     meshes: list[Mesh], eye: np.ndarray, rays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Depth, mesh index and brightness along each ray."""
-    try:
-        import open3d
-    except ImportError as error:
-        raise LeoError(f"the simulator needs Open3D (the 'sim' extra): {error}") from error
+    open3d = load_open3d()
 
     def bundle(origins: np.ndarray, directions: np.ndarray) -> object:
         return open3d.core.Tensor(np.concatenate(np.broadcast_arrays(origins, directions), axis=-1))
