@@ -27,7 +27,8 @@ from leo_ros.skills.dialogue import Conversations
 from leo_ros.skills.grounding import Grounder
 
 if TYPE_CHECKING:
-    from leo_ros.models.leo.nano_runner import Context, NanoRunner
+    from leo_ros.models.leo.nano import Context
+    from leo_ros.models.leo.nano_runner import NanoRunner
 
 MAX_TEXT = 1000
 """Characters in one question or instruction."""
@@ -186,7 +187,7 @@ class Agent:
                     f"The profile '{self.profile.name}' has no object model. Name the object in "
                     "the question instead, or use the profile 'workstation' or 'jetson'."
                 )
-            reply = self._object_model.answer(text, points, colors)
+            reply = self._object_model.answer(text, points, colors, scene.viewpoint)
         return Answer(reply.text, tuple(item.id for item in chosen), reply.boxes)
 
     def _understand(

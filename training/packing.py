@@ -13,28 +13,28 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from leo_ros.models.leo import inputs
-from leo_ros.models.leo.nano import Nano
+from leo_ros.models.leo.nano import Context, Nano
 from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.models.leo.query import CHOICES, TAGS
 
 from .samples import Sample
 
 
-def encode_scene(model: Nano, objects: ObjectInputs) -> Tensor:
+def encode_scene(model: Nano, objects: ObjectInputs) -> Context:
     config = model.config.pointnet
     shapes = torch.zeros(0, config.width)
     if len(objects.clouds):
         with torch.no_grad():
             shapes = model.pointnet(*map(torch.from_numpy, inputs.group(objects.clouds, config)))
     arguments = map(torch.from_numpy, objects.scene_arguments(shapes.numpy()))
-    return model.object_tokens(model.pcd_encoder(*arguments)[0], objects)
+    return model.see(objects, shapes, model.pcd_encoder(*arguments)[0])
 
 
 def losses(
-    model: Nano, objects: ObjectInputs, samples: Iterator[Sample], length: int
+    model: Nano, scene: Context, samples: Iterator[Sample], length: int
 ) -> dict[str, Tensor]:
     """Takes samples until the row holds `length` tokens."""
-    pieces = model.scene_prompt(objects)
+    pieces = list(scene.prompt)
     prompt = len(pieces)
     owners, positions = [0] * prompt, list(range(prompt))
     taken, word_ends, answers = [], [], []
@@ -55,32 +55,27 @@ def losses(
 
     owner = torch.tensor(owners)
     visible = ((owner[:, None] == owner) | (owner == 0)).tril()
-    tokens = encode_scene(model, objects)
     dtype = model.decoder.embed_tokens.weight.dtype
     with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
         features, last = model.run(
             pieces,
-            tokens,
+            scene.tokens,
             speak=bool(answers),
             attention_mask=torch.where(visible, 0, -1e9).to(dtype)[None, None],
             position_ids=torch.tensor([positions]),
             use_cache=False,
         )
-        tag_logits, choice_logits = model.pointer([features[ends] for ends in word_ends])
         rows = [start + i for start, answer in answers for i in range(len(answer))]
         answer_logits = model.logits(last[rows])
 
+    tag_logits, choice_logits = model.pointer([features[ends] for ends in word_ends])
     tags = torch.nn.utils.rnn.pad_sequence(
         [torch.tensor([TAGS.index(tag) for tag in s.tags]) for s in taken], True, -100
     )
-    result = {
-        "words": cross_entropy(tag_logits.float().mT, tags, reduction="sum") / (3 * len(taken))
-    }
+    result = {"words": cross_entropy(tag_logits.mT, tags, reduction="sum") / (3 * len(taken))}
     result["choices"] = torch.stack(
         [
-            cross_entropy(
-                logits.float(), torch.tensor([options.index(s.choices[name]) for s in taken])
-            )
+            cross_entropy(logits, torch.tensor([options.index(s.choices[name]) for s in taken]))
             * (0.3 if "quantity" in name else 1)
             for (name, options), logits in zip(CHOICES.items(), choice_logits, strict=True)
         ]
@@ -88,7 +83,7 @@ def losses(
     if answers:
         targets = torch.tensor([token for _, answer in answers for token in answer])
         each = cross_entropy(answer_logits, targets, reduction="none")
-        # Between a mean by sample, which starves long answers, and one by token, which starves short.
+        # A mean by sample would starve long answers, and a mean by token short ones.
         parts = each.split([len(answer) for _, answer in answers])
         result["answer"] = torch.stack([part.sum() / len(part) ** 0.5 for part in parts]).mean()
     return result

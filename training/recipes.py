@@ -22,7 +22,7 @@ from leo_ros.sim import layouts
 from . import loop, packing
 from .samples import Sample, Sampler
 
-STEPS = 2000
+STEPS = 3600
 """Of instruction tuning. The stages before it scale with it."""
 ROW = 192
 """Tokens in one packed row."""
@@ -36,7 +36,8 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
     if steps < 1:
         raise InputError("The number of steps must be at least 1.")
     torch.manual_seed(0)
-    model = nano_weights.untrained(NanoConfig(), nano_weights.cpu_dtype(), attention="eager")
+    config = NanoConfig()
+    model = Nano(config, *nano_weights.base_model(config, nano_weights.cpu_dtype(), "eager"))
     sampler = Sampler(
         [
             token[1:]
@@ -53,32 +54,38 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
     state = model.own_tensors()
 
     def row(rng: Random, rule: str | None) -> dict[str, Tensor]:
-        layout = sampler.layout(rng)
-        graph = SceneGraph(layout.scene)
+        graph = SceneGraph(sampler.scene(rng))
         objects = ObjectInputs.of(graph, sampler.recogniser, model.config.pointnet.points)
+        # Only answers teach the scene encoder, so other rows skip the way back to it.
+        with torch.set_grad_enabled(rule is not None):
+            scene = packing.encode_scene(model, objects)
 
         def draw() -> Sample:
-            return sampler.speaking(rule, layout, graph, rng) if rule else sampler.pointing(rng)
+            return (
+                sampler.speaking(rule, graph, scene.shapes, rng) if rule else sampler.pointing(rng)
+            )
 
-        return packing.losses(model, objects, iter(draw, None), ROW)
+        return packing.losses(model, scene, iter(draw, None), ROW)
 
     def align(rng: Random) -> Iterator[dict[str, Tensor]]:
         yield {"answer": row(rng, "caption")["answer"]}
 
     def tune(rng: Random) -> Iterator[dict[str, Tensor]]:
-        yield from (row(rng, rule) for rule in (None, None, "sentence"))
+        yield from (row(rng, None) for _ in range(2))
+        if rng.random() < 0.6:
+            yield row(rng, "sentence")
 
     shape_parts = [*model.pointnet.parameters(), *model.shape_head.parameters()]
     model.train()
     shapes = loop.Stage(
-        "shapes", max(steps // 4, 1), 4e-3, shape_parts, lambda rng: _classify(model, rng)
+        "shapes", max(steps // 3, 1), 4e-3, shape_parts, lambda rng: _classify(model, rng)
     )
     loop.run(shapes, state, checkpoints, lambda: None)
     model.pointnet.eval().requires_grad_(False)
     model.shape_head.requires_grad_(False)
     rest = [parameter for parameter in model.parameters() if parameter.requires_grad]
     loop.run(
-        loop.Stage("align", max(steps // 12, 1), 1e-3, rest, align),
+        loop.Stage("align", max(steps // 30, 1), 1e-3, rest, align),
         state,
         checkpoints,
         lambda: None,

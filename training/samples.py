@@ -12,9 +12,9 @@ from leo_ros.models.leo.query import MOTIONS
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
 from leo_ros.perception.graph import SceneGraph
-from leo_ros.perception.scene import SceneObject
+from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.perception.vocabulary import plural, vocabulary
-from leo_ros.sim.layouts import Layout, held_out, imagine
+from leo_ros.sim.layouts import held_out, imagine
 from leo_ros.skills.facts import Facts, gather
 from leo_ros.skills.grounding import Grounder
 
@@ -69,19 +69,19 @@ class Sampler:
         }
         self.any_words = sorted(set(any_words) - unseen - set(self.colors))
 
-    def layout(self, rng: Random) -> Layout:
+    def scene(self, rng: Random) -> Scene:
         count = rng.choice(
             [0, 1, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8, 9, 10, 12, 14, rng.randint(15, 28)]
         )
         return imagine(
             np.random.default_rng(rng.getrandbits(63)), self.recogniser, self.labels, count
-        )
+        ).scene
 
     def pointing(self, rng: Random) -> Sample:
         """Any sentence, about anything."""
         return Sample(wording.roughen(self._sentence("sentence", rng, {}), rng))
 
-    def speaking(self, rule: str, layout: Layout, graph: SceneGraph, rng: Random) -> Sample:
+    def speaking(self, rule: str, graph: SceneGraph, shapes: list[str], rng: Random) -> Sample:
         """A sentence that mostly names things in the scene, with the graph's answer."""
         while True:
             sentence = self._sentence(rule, rng, self._cast(graph, rng))
@@ -89,7 +89,7 @@ class Sampler:
             if rng.random() > _SPOKEN.get(query.intent, 1):
                 continue
             previous = [item.id for item in rng.sample(graph.objects, min(len(graph.objects), 1))]
-            facts = gather(query, Grounder(graph, self.recogniser, previous), layout.shapes)
+            facts = gather(query, Grounder(graph, self.recogniser, previous), shapes)
             if facts.subjects or rng.random() < 0.3:
                 return Sample(sentence, facts)
 

@@ -1,6 +1,6 @@
 """Draws sentences, with their meaning, from the grammar in `grammar/`.
 
-A rule is `name:` followed by indented options, each with an optional weight (`3* ...`). In an option:
+A rule is `name:` followed by indented options, each with an optional weight (`3* ...`):
 
     (a|b|)          one of these, or nothing
     <rule>          another rule; <rule:target> and <rule:anchor> speak of that role instead

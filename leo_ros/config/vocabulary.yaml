@@ -1,12 +1,12 @@
 # What objects can be labelled as, by group. A phrase that is not listed goes to SigLIP's text tower.
-#   label: [usual longest side in cm, other names...]
+#   label: [usual longest side in cm, or [least, most], other names...]
 # A name may stand under several labels. Plurals are derived.
 things:
   toy:
-    block: [5, cube, brick, building block, cuboid, cubelet, cubic block, square block]
-    ball: [8, sphere, orb]
-    dice: [2, die]
-    lego brick: [5, lego, duplo, brick]
+    block: [[1, 8], cube, brick, building block, cuboid, cubelet, cubic block, square block]
+    ball: [[3, 24], sphere, orb]
+    dice: [1.6, die, block, cube]
+    lego brick: [4, lego, duplo, brick, block]
     rubik's cube: [6, rubiks cube, rubik cube, puzzle cube, cube]
     teddy bear: [28, teddy, bear, plush toy, stuffed animal, soft toy, plushie]
     doll: [25]
@@ -24,8 +24,6 @@ things:
     playing cards: [9, cards, deck of cards]
     cone: [10]
     pyramid: [7]
-    cylinder: [8]
-    ring: [7, torus, hoop]
     balloon: [25]
   sports gear:
     tennis ball: [7, ball]
@@ -41,12 +39,12 @@ things:
     bicycle: [170, bike]
   container:
     bowl: [15, dish, basin]
-    box: [25, cardboard box, carton, package, parcel, crate]
+    box: [[9, 60], cardboard box, carton, package, parcel, crate]
     basket: [32]
     tray: [35]
     bucket: [28, pail]
     jar: [13]
-    can: [11, tin, tin can, soup can, soda can]
+    can: [11, tin, tin can, soup can, soda can, cylinder]
     tin box: [16, tin, biscuit tin, cookie tin, box]
     bottle: [23, water bottle, flask]
     plastic tub: [18, tub, food container, lunch box, tupperware]
@@ -117,7 +115,7 @@ things:
     sandwich: [13]
     cake: [19]
     cookie: [7, biscuit]
-    donut: [9, doughnut]
+    donut: [9, doughnut, torus]
     egg: [6]
     cheese: [11]
     pizza: [29]
@@ -307,6 +305,17 @@ sets:
   veggie: [vegetable]
   beverage: [drink]
 
+# Everyday things, which win over a rarer label that looks as likely.
+common: [block, bowl, box, can, bottle, cup, mug, plate, book, keyboard, monitor, chair, cabinet]
+
+# The labels open to an object whose depth shows a rim around a hollow.
+hollow: [bowl, box, basket, tray, bucket, jar, tin box, plastic tub, bin, bag, vase, pen holder,
+         toolbox, tableware, pan, pot, ladle, colander, lid, tape, shoe, boot, hat, helmet,
+         donut, sink, toilet, dustpan, cable, chain, headphones, watch, belt, rope, handbag]
+
+# Labels of things that are thin in one direction.
+flat: [plate, coaster, paper, envelope, sticky note, mark, frisbee, coin, cutting board, ruler, rug]
+
 # Names that fit every object.
 anything: [object, thing, item, one, stuff, anything, something, everything, piece, article, shape]
 
@@ -315,8 +324,9 @@ looks:
   block: [cube, toy block, small colored cube]
   ball: [ball, plain sphere]
   bowl: [bowl, empty round bowl seen from above]
-  box: [box, cardboard box, open cardboard box]
-  can: [tin can, soda can]
+  box: [box, cardboard box, open cardboard box, plain rectangular cuboid]
+  can: [tin can, soda can, solid cylinder]
+  mug: [mug, mug with a handle]
   glass: [drinking glass]
   mouse: [computer mouse]
   monitor: [computer monitor]
@@ -341,7 +351,6 @@ looks:
   drill: [power drill]
   saw: [hand saw]
   cable: [tangle of cables]
-  ring: [ring torus]
   cabinet: [cabinet, cabinet with drawers]
   square: [square outline, flat square patch]
   circle: [circle outline, flat round patch]

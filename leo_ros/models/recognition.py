@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from leo_ros.models import siglip
 from leo_ros.models.cache import cached, digest
@@ -27,18 +28,28 @@ _RUNNER_UP = 1.5
 
 
 def crop(view: View) -> np.ndarray:
-    """The object on grey, as SigLIP sees it."""
-    size = (siglip.SIZE, siglip.SIZE)
-    image = cv2.resize(view.image, size, interpolation=cv2.INTER_CUBIC)
-    weight = cv2.resize(view.mask.astype(np.float32), size)[..., None]
-    return (image * weight + 128 * (1 - weight)).astype(np.uint8)
+    """The object in its surroundings. Cut out along a real depth mask, it is named far worse."""
+    return cv2.resize(view.image, (siglip.SIZE, siglip.SIZE), interpolation=cv2.INTER_CUBIC)
+
+
+def is_hollow(item: SceneObject) -> bool:
+    """Whether a rim runs round the object, above whatever was seen of its middle."""
+    x, y, z = (
+        (item.points - item.center) @ Rotation.from_quat(item.orientation).as_matrix() / item.size
+    ).T
+    high, central = z > 0.15, np.hypot(x, y) < 0.2
+    sectors = np.unique(np.floor(np.arctan2(y[high], x[high]) * 4 / np.pi))
+    return bool(0.015 < item.size[2] < 0.6 and len(sectors) >= 7 and (high & central).mean() < 0.01)
 
 
 class Recogniser:
     def __init__(self, model: siglip.Siglip) -> None:
         self.model = model
         self.labels = np.array(list(vocabulary().sizes))
-        self._log_sizes = np.log(list(vocabulary().sizes.values()))
+        self._least, self._most = np.log(list(vocabulary().sizes.values())).T
+        self._prior = 1.5 * np.isin(self.labels, list(vocabulary().common))
+        self._solid = ~np.isin(self.labels, list(vocabulary().hollow))
+        self._flat = np.isin(self.labels, list(vocabulary().flat))
         counts = [len(looks) for looks in vocabulary().looks.values()]
         self._starts = np.cumsum([0, *counts[:-1]])
         self._seen: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
@@ -87,11 +98,14 @@ class Recogniser:
         return replace(item, label=str(self.labels[self.logits([item])[0].argmax()]))
 
     def logits(self, objects: Sequence[SceneObject]) -> np.ndarray:
-        """(objects, labels): likeness, less a penalty for an unusual size."""
+        """(objects, labels): likeness, less penalties where depth speaks against a label."""
         likeness = np.maximum.reduceat(_embeddings(objects) @ self._table.T, self._starts, axis=1)
         sizes = np.log([item.size.max() for item in objects]).reshape(-1, 1)
-        misfit = np.maximum(np.abs(sizes - self._log_sizes) - np.log(1.7), 0)
-        return _SCALE * likeness - np.minimum(4 * misfit, 6)
+        misfit = np.abs(sizes - np.clip(sizes, self._least, self._most))
+        hollow = np.reshape([is_hollow(item) for item in objects], (-1, 1))
+        thick = np.reshape([item.size.min() > 0.22 * item.size.max() for item in objects], (-1, 1))
+        wrong_form = hollow * self._solid + thick * self._flat
+        return _SCALE * likeness + self._prior - np.minimum(6 * misfit, 7) - 5 * wrong_form
 
     def meanings(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """Image embeddings moved among the text embeddings: the mean of their likely labels'."""

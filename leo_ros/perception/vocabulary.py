@@ -45,13 +45,16 @@ def plural(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    sizes: dict[str, float]
-    """Every label, with its usual longest side in metres."""
+    sizes: dict[str, tuple[float, float]]
+    """Every label, with the usual range of its longest side in metres."""
     looks: dict[str, list[str]]
     """Every label, with the descriptions that SigLIP compares images to."""
     names: dict[str, frozenset[str]]
     """Every name and plural, with the labels that it covers."""
     anything: frozenset[str]
+    common: frozenset[str]
+    hollow: frozenset[str]
+    flat: frozenset[str]
     colors: dict[str, tuple[str, ...]]
     """Every colour word, with the colours it can mean, likeliest first."""
 
@@ -59,16 +62,20 @@ class Vocabulary:
 @cache
 def vocabulary() -> Vocabulary:
     source = yaml.safe_load((Path(__file__).parents[1] / "config/vocabulary.yaml").read_bytes())
-    sizes: dict[str, float] = {}
+    sizes: dict[str, tuple[float, float]] = {}
     covered: defaultdict[str, set[str]] = defaultdict(set)
     for group, members in source["things"].items():
-        for label, (centimetres, *others) in members.items():
-            sizes[label] = centimetres / 100
+        for label, (cm, *others) in members.items():
+            least, most = cm if isinstance(cm, list) else (cm / 1.6, cm * 1.6)
+            sizes[label] = (least / 100, most / 100)
             for name in (label, group, *others):
                 covered[name].add(label)
+
+    def labels_of(parts: list[str]) -> frozenset[str]:
+        return frozenset(label for part in parts for label in source["things"].get(part, [part]))
+
     for name, parts in source["sets"].items():
-        for part in parts:
-            covered[name] |= covered[part] if part in source["things"] else {part}
+        covered[name] |= labels_of(parts)
     colors = {color: (color,) for color in source["colors"]}
     for color, others in source["colors"].items():
         for name in others:
@@ -80,5 +87,8 @@ def vocabulary() -> Vocabulary:
         looks={label: source["looks"].get(label, [label]) for label in sizes},
         names=plurals | singulars,
         anything=frozenset(source["anything"]) | {plural(name) for name in source["anything"]},
+        common=labels_of(source["common"]),
+        hollow=labels_of(source["hollow"]),
+        flat=labels_of(source["flat"]),
         colors=colors,
     )

@@ -34,7 +34,6 @@ def held_out(label: str) -> bool:
 @dataclass(frozen=True)
 class Layout:
     scene: Scene
-    shapes: list[str]
     supports: list[int | None]
     """For each object, the index of the one that it is in or on."""
 
@@ -114,4 +113,4 @@ def imagine(
         )
         shapes.append(shape)
         supports.append(support)
-    return Layout(Scene(tuple(objects)), shapes, supports)
+    return Layout(Scene(tuple(objects)), supports)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
+from leo_ros.models.leo.nano_inputs import SHAPES
 from leo_ros.perception.vocabulary import vocabulary, words
 from leo_ros.skills.facts import Facts
 
@@ -13,7 +14,14 @@ _SIDES = ("left", "right", "front", "behind", "ahead", "under", "no", "nothing")
 @cache
 def _claim_words() -> frozenset[str]:
     known = vocabulary()
-    return frozenset([*(name.split()[-1] for name in known.names), *known.colors, *_SIDES])
+    return frozenset(
+        [
+            *(name.split()[-1] for name in known.names),
+            *known.colors,
+            *_SIDES,
+            *(shape.split("-")[0] for shape in SHAPES),
+        ]
+    )
 
 
 def checked(answer: str, facts: Facts) -> str:

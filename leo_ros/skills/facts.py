@@ -1,4 +1,4 @@
-"""What the scene graph holds on a question: notes for the LLM to answer from, and its own wording."""
+"""What the scene graph holds on a question: notes for the LLM, and an answer of its own."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Notes = list[str | int]
 """Text, and indices that stand for the tokens of those objects."""
 COUNTED = ("count", "exists", "more", "fewer")
 _MOST_KINDS, _MOST_STEPS, _MOST_TOKENS = 10, 6, 12
-_WORDING = {
+WORDING = {
     "left": "left of", "right": "right of", "front": "in front of", "near": "next to",
     "between": "next to",
 }  # fmt: skip
@@ -125,7 +125,7 @@ class _Reporter:
 
     def beside(self, index: int, other: int) -> str:
         relation = self.graph.relation(index, other)
-        return f"{self.note(_WORDING.get(relation, relation))} the {self.called(other)}"
+        return f"{self.note(WORDING.get(relation, relation))} the {self.called(other)}"
 
     def bearing(self, index: int) -> str:
         ahead, left, _ = self.graph.centers[index]
@@ -235,7 +235,7 @@ class _Reporter:
         for number, (index, placement, other) in enumerate(moves[:_MOST_STEPS], 1):
             self.subjects += [index] if other is None else [index, other]
             name = self.called(index)
-            where = self.note(_WORDING.get(placement, placement))
+            where = self.note(WORDING.get(placement, placement))
             where += "" if other is None else f" the {self.called(other)}"
             lines.append(f"{number}. Put the {name} {where}.")
             self.note(";")

@@ -69,7 +69,7 @@ class Grounder:
         return found
 
     def confirm(self, phrase: Phrase) -> np.ndarray:
-        """As `every`, but "is the nearest block red?" picks the block before it tries the colour."""
+        """As `every`, but "is the nearest block red?" picks the block, then tries the colour."""
         if phrase.relation not in SUPERLATIVES:
             return self.every(phrase)
         plain = tuple(replace(term, colors=()) for term in phrase.terms)

@@ -9,6 +9,7 @@ import numpy as np
 from leo_ros.errors import Ambiguous
 from leo_ros.models.leo.query import Phrase, Query
 from leo_ros.perception.graph import DIRECTIONS, FLAT, SceneGraph
+from leo_ros.perception.vocabulary import vocabulary
 from leo_ros.skills import poses
 from leo_ros.skills.grounding import Absent, CannotTell, Grounder
 
@@ -62,8 +63,11 @@ def next_action(query: Query, grounder: Grounder) -> Action | None:
 
 def _require_alike(graph: SceneGraph, phrase: Phrase, found: np.ndarray) -> None:
     """A definite "the bowl" may be either of two green bowls, but not a green one or a red one."""
-    kinds = sorted({f"{graph.objects[i].color} {graph.objects[i].label}".strip() for i in found})
-    if phrase.quantity == "the" and kinds[1:]:
+    items = [graph.objects[index] for index in found]
+    labels = {item.label for item in items}
+    one_name = any(labels <= vocabulary().names.get(label, {label}) for label in labels)
+    if phrase.quantity == "the" and items and not (one_name and len({i.color for i in items}) == 1):
+        kinds = sorted({f"{item.color} {item.label}".strip() for item in items})
         raise Ambiguous(f"Which do you mean: the {' or the '.join(kinds[:6])}?")
 
 

@@ -21,26 +21,35 @@ from leo_ros.perception.vocabulary import join
 
 Pieces = list[int]
 """Token ids. A negative one, -1 - i, stands for scene token i: 0 is the agent, then the objects."""
+_SMALL = LeoConfig(
+    pointnet=PointNetConfig(256, (32, 16), (0.3, 0.6), (16, 16), ((32, 32), (64, 64), (128, 64))),
+    scene=SceneConfig(64 + APPEARANCE, 128, 2, 4, 256, 0.0, max_objects=513),
+    lora=LoraConfig(16, 32, ("q_proj", "v_proj", "down_proj"), layers=tuple(range(4, 30))),
+    image_features=None,
+)
 
 
 @dataclass(frozen=True)
 class NanoConfig:
     base: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     revision: str = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
-    leo: LeoConfig = LeoConfig(
-        pointnet=PointNetConfig(
-            256, (32, 16), (0.3, 0.6), (16, 16), ((32, 32), (64, 64), (128, 64))
-        ),
-        scene=SceneConfig(64 + APPEARANCE, 128, 2, 4, 256, 0.0, max_objects=513),
-        lora=LoraConfig(rank=8, alpha=16),
-        image_features=None,
-    )
-    pointer_taps: tuple[int, ...] = (3, 14)
+    leo: LeoConfig = _SMALL
+    pointer_taps: tuple[int, ...] = (4, 12)
     """The pointer reads the LLM after this many layers, so acting skips the layers above."""
     pointer_width: int = 192
     pointer_layers: int = 2
     prompt_objects: int = 24
     """The prompt lists this many, nearest first. Grounding and the notes cover all objects."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """A scene as the LLM gets it."""
+
+    prompt: Pieces
+    tokens: Tensor
+    """(1 + N, width): the agent, then the objects."""
+    shapes: list[str]
 
 
 class Nano(Leo):
@@ -73,17 +82,26 @@ class Nano(Leo):
         state = self.state_dict()
         return {k: v for k, v in state.items() if not k.startswith("llm_model.") or "lora_" in k}
 
-    def object_tokens(self, encoded: Tensor, objects: ObjectInputs) -> Tensor:
-        """(1 + N, width). Each starts from the LLM's word for its colour, and learns the rest."""
-        table = self.decoder.embed_tokens.weight
-        words = torch.stack([table[self._encode(f" {color}")].mean(0) for color in COLORS]).float()
-        colors = torch.from_numpy(np.pad(objects.colors, ((1, 0), (0, 0)))).to(words)
-        return self.scene_tokens(encoded[: len(colors)]) + colors @ words
+    def see(self, objects: ObjectInputs, features: Tensor, encoded: Tensor) -> Context:
+        """From the outputs of PointNet++ and of the scene encoder.
 
-    def scene_prompt(self, objects: ObjectInputs) -> Pieces:
+        An object's token starts from the LLM's words for its colour and shape, and learns the rest.
+        """
+        table = self.decoder.embed_tokens.weight
+
+        def embedded(names: Sequence[str]) -> Tensor:
+            return torch.stack([table[self._encode(f" {name}")[0]] for name in names]).float()
+
+        shapes = self.shape_head(features).argmax(1)
+        colors = torch.from_numpy(objects.colors).to(encoded)
+        words = colors @ embedded(COLORS) + 0.7 * embedded(SHAPES)[shapes]
+        tokens = self.scene_tokens(encoded[: 1 + len(words)]) + nn.functional.pad(
+            words, (0, 0, 1, 0)
+        )
         nearest = np.argsort(np.linalg.norm(objects.locations[:, :3], axis=1))
         listed = nearest[: self.nano.prompt_objects]
-        return [*self._encode("Scene:"), -1, *(-2 - listed).tolist(), *self._encode("\nUSER:")]
+        prompt = [*self._encode("Scene:"), -1, *(-2 - listed).tolist(), *self._encode("\nUSER:")]
+        return Context(prompt, tokens, [SHAPES[shape] for shape in shapes])
 
     def sentence(self, words: Sequence[str]) -> tuple[Pieces, list[int]]:
         """The words' tokens, and the place of each word's last token among them."""

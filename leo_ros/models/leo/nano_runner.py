@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch import Tensor
 from transformers import DynamicCache
 
 from leo_ros.errors import InputError
@@ -15,23 +13,14 @@ from leo_ros.models import llm
 from leo_ros.models.generation import CACHE
 from leo_ros.models.leo import nano_weights
 from leo_ros.models.leo.encoders import Encoders
-from leo_ros.models.leo.nano import Pieces
-from leo_ros.models.leo.nano_inputs import SHAPES, ObjectInputs
+from leo_ros.models.leo.nano import Context
+from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.models.leo.query import Query
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.perception.graph import SceneGraph
 
 _LONGEST_ANSWER = 160
-
-
-@dataclass(frozen=True)
-class Context:
-    """A scene as the LLM gets it."""
-
-    prompt: Pieces
-    tokens: Tensor
-    shapes: list[str]
 
 
 class NanoRunner:
@@ -56,9 +45,8 @@ class NanoRunner:
         objects = ObjectInputs.of(graph, recogniser, config.pointnet.points)
         features = self.encoders.objects(objects.clouds)
         encoded = self.encoders.scene(*objects.scene_arguments(features))[0]
-        shapes = self.model.shape_head(torch.from_numpy(features).to(self.device)).argmax(1)
-        tokens = self.model.object_tokens(torch.from_numpy(encoded).to(self.device), objects)
-        return Context(self.model.scene_prompt(objects), tokens, [SHAPES[i] for i in shapes])
+        outputs = (torch.from_numpy(array).to(self.device) for array in (features, encoded))
+        return self.model.see(objects, *outputs)
 
     @torch.inference_mode()
     def read(self, context: Context, words: Sequence[str]) -> Query:

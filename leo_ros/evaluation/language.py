@@ -1,0 +1,124 @@
+"""Question answering on generated scenes, in wording and categories that training never had."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from random import Random
+
+import numpy as np
+from tqdm import tqdm
+
+from leo_ros.agent import Agent
+from leo_ros.evaluation.questions import KINDS, Examiner, Thing, fill, wording
+from leo_ros.evaluation.scores import Scores
+from leo_ros.evaluation.text_baseline import TextBaseline
+from leo_ros.perception.scene import Scene
+from leo_ros.perception.vocabulary import vocabulary
+from leo_ros.sim import layouts, tabletop
+from leo_ros.sim.camera import Camera
+
+_FIRST_SEED = 1_000_000
+"""Scenes below this seed are for tuning."""
+_PER_SCENE = 12
+_FREE_TEXT = {"where": " is ", "describe": " across.", "scene": "I see ", "plan_tidy": "1. Put "}
+"""The kinds with no single right answer, and a mark of the right form."""
+
+
+def rendered(
+    episodes: int = 40,
+    seed: int = 0,
+    profile: str = "nano",
+    split: str = "test",
+    baseline: bool = True,
+) -> dict[str, float]:
+    """From one noisy RGB-D frame a scene, through the agent's own perception."""
+    agent = Agent(profile)
+
+    def scenes() -> Iterator[tuple[Scene, list[Thing]]]:
+        for number in _seeds(episodes, seed, split):
+            table = tabletop.make_scene(number)
+            agent.reset()
+            agent.observe(Camera(noise=0.001).render(table, seed=number)[0])
+            scene = agent.scene()
+            turn, eye = scene.viewpoint[:3, :3], scene.viewpoint[:3, 3]
+            yield (
+                scene,
+                [
+                    Thing(
+                        b.category,
+                        b.color,
+                        (b.position - eye) @ turn,
+                        b.size,
+                        b.support - 1 if b.support else None,
+                    )
+                    for b in table.bodies
+                ],
+            )
+
+    return _examine(
+        agent,
+        tqdm(scenes(), "scenes", episodes, disable=None),
+        tabletop.CATEGORIES,
+        seed,
+        split,
+        baseline,
+    )
+
+
+def imagined(
+    episodes: int = 40,
+    seed: int = 0,
+    profile: str = "nano",
+    split: str = "test",
+    baseline: bool = True,
+) -> dict[str, float]:
+    """From true object maps that hold only held-out labels: the language side alone."""
+    agent = Agent(profile)
+    labels = [label for label in vocabulary().sizes if layouts.held_out(label)]
+
+    def scenes() -> Iterator[tuple[Scene, list[Thing]]]:
+        for rng in map(np.random.default_rng, _seeds(episodes, seed, split)):
+            layout = layouts.imagine(rng, agent.recogniser, labels, int(rng.integers(4, 12)))
+            pairs = zip(layout.scene.objects, layout.supports, strict=True)
+            yield layout.scene, [Thing(o.label, o.color, o.center, o.size, on) for o, on in pairs]
+
+    return _examine(
+        agent, tqdm(scenes(), "scenes", episodes, disable=None), labels, seed, split, baseline
+    )
+
+
+def _seeds(episodes: int, seed: int, split: str) -> range:
+    start = _FIRST_SEED * (split == "test") + 10_000 * seed
+    return range(start, start + episodes)
+
+
+def _examine(
+    agent: Agent,
+    scenes: Iterable[tuple[Scene, list[Thing]]],
+    labels: Sequence[str],
+    seed: int,
+    split: str,
+    baseline: bool,
+) -> dict[str, float]:
+    scores, rng = Scores(), Random(seed)
+    reader = TextBaseline(agent.nano.model.nano) if baseline else None
+    for scene, things in scenes:
+        examiner = Examiner(things, labels, split, rng)
+        questions = list(filter(None, map(examiner.question, rng.sample(KINDS, len(KINDS)))))
+        for question in questions[:_PER_SCENE]:
+            for name, check in (("exact_match", True), ("exact_match_unchecked", False)):
+                agent.reset()
+                *_, answer = (agent.ask(turn, scene, check=check).text for turn in question.turns)
+                scores.add(
+                    name, answer == question.answer, (question.turns, question.answer, answer)
+                )
+                if check and any(map(layouts.held_out, question.labels)):
+                    scores.add("exact_match_held_out_labels", answer == question.answer)
+            if reader:
+                scores.add("exact_match_graph_as_text", reader.matches(scene, question))
+        kind, item = rng.choice(list(_FREE_TEXT)), rng.choice(scene.objects)
+        text = fill(rng.choice(wording(split)[kind]), item.color, item.label)
+        own, final = (agent.ask(text, scene, None, check=check).text for check in (False, True))
+        scores.add("free_text_on_topic", _FREE_TEXT[kind] in final, (text, final))
+        scores.add("free_text_passes_check", own == final, (own, final))
+    return scores.figures()

@@ -1,0 +1,90 @@
+"""Nano's data and its training loop."""
+
+from random import Random
+
+import pytest
+import torch
+
+import leo_ros
+from leo_ros.models.leo import nano_weights
+from leo_ros.models.leo.nano import Nano, NanoConfig
+from leo_ros.models.leo.nano_inputs import ObjectInputs
+from leo_ros.models.leo.query import CHOICES, INTENTS, MOTIONS, TAGS
+from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.scene import Scene
+from leo_ros.sim.layouts import held_out
+from leo_ros_training import loop, packing, recipes, samples
+
+
+@pytest.fixture(scope="module")
+def sampler():
+    return samples.Sampler(["zebra", "purple", "bottle", "slowly"])
+
+
+@pytest.fixture(scope="module")
+def sentences(sampler):
+    rng = Random(0)
+    return [sampler.pointing(rng).sentence for _ in range(8000)]
+
+
+def test_no_acting_sample_names_an_unseen_colour(sentences):
+    acting = [s for s in sentences if s.choices["intent"] in samples.ACTING]
+    assert len(acting) > 2000
+    assert {word for s in acting for word in s.words}.isdisjoint(samples.UNSEEN_COLORS)
+
+
+def test_held_out_labels_are_in_no_sentence_and_no_scene(sampler, sentences):
+    nouns = {term.noun for s in sentences for term in s.query.thing.terms + s.query.target.terms}
+    rng = Random(0)
+    labels = {item.label for _ in range(30) for item in sampler.scene(rng).objects}
+    assert not [name for name in (nouns | labels) & {*sampler.recogniser.labels} if held_out(name)]
+
+
+def test_the_grammar_labels_every_sentence_fully(sentences):
+    assert {s.choices["intent"] for s in sentences} == set(INTENTS)
+    for sentence in sentences:
+        assert set(sentence.tags) <= set(TAGS)
+        assert all(choice in CHOICES[name] for name, choice in sentence.choices.items())
+        assert sentence.query.thing.terms or sentence.query.intent not in MOTIONS, sentence.words
+
+
+def test_packed_samples_have_the_losses_they_would_have_alone(sampler):
+    config = NanoConfig()
+    model = Nano(config, *nano_weights.base_model(config, torch.float32, "eager")).eval()
+    rng = Random(3)
+    graph = SceneGraph(sampler.scene(rng))
+    with torch.no_grad():
+        scene = packing.encode_scene(model, ObjectInputs.of(graph, sampler.recogniser, 256))
+        drawn = [sampler.speaking("sentence", graph, scene.shapes, rng) for _ in range(3)]
+        together = packing.losses(model, scene, iter(drawn), 10_000)
+        alone = [packing.losses(model, scene, iter([sample]), 10_000) for sample in drawn]
+    for name, loss in together.items():
+        assert torch.isclose(loss, sum(each[name] for each in alone) / 3, rtol=1e-3)
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
+    def train(folder, stop_after=None):
+        torch.manual_seed(0)
+        layer, calls = torch.nn.Linear(3, 1), iter(range(1000))
+
+        def losses(rng):
+            if next(calls) == stop_after:
+                raise KeyboardInterrupt
+            yield {"loss": (layer(torch.randn(4, 3)) - rng.random()).square().mean()}
+
+        folder.mkdir(exist_ok=True)
+        stage = loop.Stage("fit", 120, 0.01, list(layer.parameters()), losses)
+        loop.run(stage, layer.state_dict(), folder, lambda: None)
+        return layer.weight
+
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "stopped", stop_after=70)
+    assert torch.equal(train(tmp_path / "stopped"), train(tmp_path / "whole"))
+
+
+def test_the_recipe_writes_a_folder_that_a_profile_loads(tmp_path):
+    recipes.train("nano", tmp_path / "weights", steps=2)
+    (tmp_path / "mine.yaml").write_text("base: nano\nacting: weights\n")
+    agent = leo_ros.Agent(tmp_path / "mine.yaml")
+    assert agent.profile.acting == tmp_path / "weights"
+    assert agent.ask("How many bowls are there?", Scene()).text
