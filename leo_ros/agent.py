@@ -25,6 +25,8 @@ from leo_ros.skills import facts, manipulation
 from leo_ros.skills.check import checked
 from leo_ros.skills.dialogue import Conversations
 from leo_ros.skills.grounding import Grounder
+from leo_ros.skills.task import Task
+from leo_ros.skills.tools import Tool
 
 if TYPE_CHECKING:
     from leo_ros.models.leo.nano import Context
@@ -127,6 +129,16 @@ class Agent:
         self, text: str, scene: Scene | None = None, conversation: str | None = ""
     ) -> manipulation.Action | None:
         """The next motion of an instruction, or None when nothing is left to do."""
+        return self.task(text, scene, conversation).first
+
+    def task(
+        self,
+        text: str,
+        scene: Scene | None = None,
+        conversation: str | None = "",
+        tool: Tool | None = None,
+    ) -> Task:
+        """Reads an instruction once, and settles which objects it means."""
         said = check_text(text)
         scene = scene or self.scene()
         with self._thinking:
@@ -137,11 +149,11 @@ class Agent:
                 raise InputError("That does not ask me to move anything.")
             if query.confidence < _SURE:
                 raise InputError("I am not sure what that instruction means. Please reword it.")
-            action = manipulation.next_action(query, grounder)
-            if action is not None:
+            task = Task(query, grounder, tool)
+            if (action := task.first) is not None:
                 memory = self._conversations[conversation]
                 self._conversations[conversation] = memory.after(query, (action.object_id,))
-        return action
+        return task
 
     def warm_up(self, perception: bool = True, model: bool = True) -> None:
         """Downloads, exports, compiles and loads now what would otherwise delay the first call."""

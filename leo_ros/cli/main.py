@@ -22,6 +22,8 @@ COMMANDS = {
     "ask": "answer a question about a recording",
     "chat": "hold a dialogue about a recording",
     "act": "turn an instruction into pick and place poses",
+    "simulate": "carry out a task with the simulated arm",
+    "generate": "write demonstrations of a scripted expert",
     "eval": "score the system on a suite",
     "bench": "time the system beside its peers",
     "export": "write the encoders as ONNX, and check them against torch",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -25,6 +26,7 @@ _SCALE = 117.3
 """SigLIP's learned factor from a cosine to a logit."""
 _RUNNER_UP = 1.5
 """If no object carries a label, it still fits those for which it is within this many logits."""
+_PILE = 8
 
 
 def crop(view: View) -> np.ndarray:
@@ -42,6 +44,15 @@ def is_hollow(item: SceneObject) -> bool:
     return bool(0.015 < item.size[2] < 0.6 and len(sectors) >= 7 and (high & central).mean() < 0.01)
 
 
+def is_cube(item: SceneObject) -> bool:
+    """Whether its edges are equal and its top reaches into the corners."""
+    if item.size.min() < 0.85 * item.size.max():
+        return False
+    local = (item.points - item.center) @ Rotation.from_quat(item.orientation).as_matrix()
+    corners = local[(local[:, 2] > 0) & (np.abs(local) > 0.39 * item.size).all(axis=1)]
+    return len(np.unique(corners > 0, axis=0)) == 4
+
+
 class Recogniser:
     def __init__(self, model: siglip.Siglip) -> None:
         self.model = model
@@ -50,6 +61,9 @@ class Recogniser:
         self._prior = 1.5 * np.isin(self.labels, list(vocabulary().common))
         self._solid = ~np.isin(self.labels, list(vocabulary().hollow))
         self._flat = np.isin(self.labels, list(vocabulary().flat))
+        self._bulky = np.isin(self.labels, [*vocabulary().names["block"], "box"])
+        boxy = set().union(*(vocabulary().names[name] for name in ("block", "cube", "box")))
+        self._not_boxy = ~np.isin(self.labels, list(boxy))
         counts = [len(looks) for looks in vocabulary().looks.values()]
         self._starts = np.cumsum([0, *counts[:-1]])
         self._seen: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
@@ -77,6 +91,8 @@ class Recogniser:
         """The scene with labels and colours. Only with `look` are new views embedded."""
         if look:
             with self._looking:
+                for pile in _piles(scene.objects):
+                    self._look_at_one(pile)
                 for view in (view for item in scene.objects for view in item.views):
                     if view not in self._seen:
                         self._seen[view] = self.model.images(crop(view)[None])[0]
@@ -88,6 +104,16 @@ class Recogniser:
             named[key] = earlier[key] if unchanged else (item, self._name(item, embeddings))
         self._named = named
         return replace(scene, objects=tuple(result for _, result in named.values()))
+
+    def _look_at_one(self, pile: list[SceneObject]) -> None:
+        """Gives all new views of a pile the embedding of one typical piece."""
+        views = [view for item in pile for view in item.views]
+        known = next((self._seen[view] for view in views if view in self._seen), None)
+        if known is None:
+            typical = sorted(pile, key=lambda item: item.size[0])[len(pile) // 4]
+            known = self.model.images(crop(typical.views[0])[None])[0]
+        for view in views:
+            self._seen.setdefault(view, known)
 
     def _name(self, item: SceneObject, embeddings: list[np.ndarray]) -> SceneObject:
         item = replace(item, color="" if item.colors is None else name_color(item.colors))
@@ -104,7 +130,10 @@ class Recogniser:
         misfit = np.abs(sizes - np.clip(sizes, self._least, self._most))
         hollow = np.reshape([is_hollow(item) for item in objects], (-1, 1))
         thick = np.reshape([item.size.min() > 0.22 * item.size.max() for item in objects], (-1, 1))
-        wrong_form = hollow * self._solid + thick * self._flat
+        thin = np.reshape([item.size[2] < 0.025 * item.size[1] for item in objects], (-1, 1))
+        wrong_form = hollow * self._solid + thick * self._flat + 2 * thin * self._bulky
+        cubic = np.reshape([is_cube(item) for item in objects], (-1, 1))
+        wrong_form = wrong_form + cubic * self._not_boxy
         return _SCALE * likeness + self._prior - np.minimum(6 * misfit, 7) - 5 * wrong_form
 
     def meanings(self, objects: Sequence[SceneObject]) -> np.ndarray:
@@ -143,6 +172,20 @@ class Recogniser:
         likeness = swatches @ self._text(f"{name} object")
         stands_out = likeness.max() > np.median(likeness) + 0.06
         return (COLORS[likeness.argmax()],) if stands_out else ()
+
+
+def _piles(objects: Sequence[SceneObject]) -> list[list[SceneObject]]:
+    """Crowds of crumbs of one colour and height, each too few pixels across to tell apart."""
+    groups = defaultdict(list)
+    for item in objects:
+        crumb = 0.005 < item.size[2] < 0.025 and item.size[1] < 0.035
+        if crumb and item.colors is not None and item.views and len(item.views[0].image) < 48:
+            groups[name_color(item.colors)].append(item)
+    piles = []
+    for group in groups.values():
+        height = np.median([item.size[2] for item in group])
+        piles.append([item for item in group if abs(item.size[2] - height) < 0.003])
+    return [pile for pile in piles if len(pile) >= _PILE]
 
 
 def _misspelt(word: str, known: list[str]) -> list[str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,11 +14,24 @@ from scipy.spatial.transform import Rotation
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim.backend import load_open3d
 from leo_ros.sim.shapes import Mesh, make_mesh
-from leo_ros.sim.tabletop import COLORS, Tabletop
+from leo_ros.sim.tabletop import COLORS, Color, Tabletop
 
 _LIGHT = np.array([0.35, -0.4, 0.85], np.float32) / np.float32(1.0025)
 _FLOOR_COLOR = (112, 116, 122)
 _RANGE = 6.0
+
+
+class Texture(NamedTuple):
+    uv: np.ndarray
+    """For each vertex, from the image's lower left corner."""
+    image: np.ndarray
+
+
+class Model(NamedTuple):
+    """A mesh in the world frame, and its paint."""
+
+    mesh: Mesh
+    paint: Color | Texture
 
 
 def look_at(eye: ArrayLike, target: ArrayLike) -> np.ndarray:
@@ -51,11 +66,28 @@ class Camera:
         self, scene: Tabletop, *, stamp: float | None = None, seed: int = 0, frame_id: str = "world"
     ) -> tuple[Frame, np.ndarray]:
         """A posed frame, and the true body id of each pixel (0 for table and floor)."""
+        models = [
+            Model(placed(make_mesh(b.category, b.size), b.position, b.orientation), COLORS[b.color])
+            for b in scene.bodies
+        ]
+        frame, index = self.shoot(models, scene.table_color, stamp, seed, frame_id)
+        return frame, np.array([0, *(body.id for body in scene.bodies)], np.int32)[index]
+
+    def shoot(
+        self,
+        models: Sequence[Model],
+        table_color: Color,
+        stamp: float | None = None,
+        seed: int = 0,
+        frame_id: str = "world",
+    ) -> tuple[Frame, np.ndarray]:
+        """A posed frame of any meshes on the table, and each pixel's model, counted from 1."""
         unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
         rays = unit @ self.pose[:3, :3].T.astype(np.float32)
-        depth, index, shade = _cast(_meshes(scene), self.pose[:3, 3].astype(np.float32), rays)
-        paints = [_FLOOR_COLOR, scene.table_color, *(COLORS[body.color] for body in scene.bodies)]
-        rgb = np.array(paints, np.float32)[index] * shade[..., None]
+        floor = placed(make_mesh("box", (12, 12, 0.02)), (0, 0, -0.76))
+        table = placed(make_mesh("box", (1.3, 1.7, 0.04)), (0.55, 0, -0.02))
+        models = [Model(floor, _FLOOR_COLOR), Model(table, table_color), *models]
+        depth, index, rgb = _cast(models, self.pose[:3, 3].astype(np.float32), rays)
         if self.noise:
             rng = np.random.default_rng(seed)
             # Stereo matching correlates the error over a few pixels.
@@ -64,34 +96,24 @@ class Camera:
             rgb += 2 * rng.standard_normal(rgb.shape, np.float32)
         image = rgb.clip(0, 255).astype(np.uint8)
         frame = Frame.from_rgbd(image, depth, self.K, self.pose, stamp=stamp, frame_id=frame_id)
-        return frame, np.array([0, 0, *(body.id for body in scene.bodies)], np.int32)[index]
+        return frame, np.maximum(index.astype(np.int32) - 1, 0)
 
 
-def _meshes(scene: Tabletop) -> list[Mesh]:
-    """The floor, the table and then each body, in the world frame."""
-    slabs = [((12, 12, 0.02), (0, 0, -0.76)), ((1.3, 1.7, 0.04), (0.55, 0, -0.02))]
-    meshes = []
-    for size, centre in slabs:
-        mesh = make_mesh("box", size)
-        meshes.append(Mesh(mesh.vertices + centre, mesh.triangles))
-    for body in scene.bodies:
-        mesh = make_mesh(body.category, body.size)
-        turned = Rotation.from_quat(body.orientation).apply(mesh.vertices)
-        meshes.append(Mesh(turned + body.position, mesh.triangles))
-    return meshes
+def placed(mesh: Mesh, position: ArrayLike, orientation: ArrayLike = (0, 0, 0, 1)) -> Mesh:
+    return Mesh(Rotation.from_quat(orientation).apply(mesh.vertices) + position, mesh.triangles)
 
 
 def _cast(
-    meshes: list[Mesh], eye: np.ndarray, rays: np.ndarray
+    models: Sequence[Model], eye: np.ndarray, rays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Depth, mesh index and brightness along each ray."""
+    """Depth, model index and shaded colour along each ray."""
     open3d = load_open3d()
 
     def bundle(origins: np.ndarray, directions: np.ndarray) -> object:
         return open3d.core.Tensor(np.concatenate(np.broadcast_arrays(origins, directions), axis=-1))
 
     world = open3d.t.geometry.RaycastingScene()
-    for mesh in meshes:
+    for mesh, _ in models:
         world.add_triangles(mesh.vertices.astype(np.float32), mesh.triangles.astype(np.uint32))
     hits = {name: value.numpy() for name, value in world.cast_rays(bundle(eye, rays)).items()}
     seen = hits["t_hit"] < _RANGE
@@ -103,4 +125,16 @@ def _cast(
     lit = ~world.test_occlusions(bundle(surface, _LIGHT)).numpy()
     direct = (normals @ _LIGHT).clip(0) * cv2.blur(lit.astype(np.float32), (3, 3))
     shade = 0.52 + 0.22 * np.abs(facing) / np.linalg.norm(rays, axis=-1) + 0.32 * direct
-    return depth, np.where(seen, hits["geometry_ids"], 0), shade
+    index = np.where(seen, hits["geometry_ids"], 0)
+    plain = [(0, 0, 0) if isinstance(paint, Texture) else paint for _, paint in models]
+    rgb = np.array(plain, np.float32)[index]
+    for number, (mesh, paint) in enumerate(models):
+        if isinstance(paint, Texture):
+            own = index == number
+            corners = paint.uv[mesh.triangles[hits["primitive_ids"][own]]]
+            shares = hits["primitive_uvs"][own][..., None]
+            u, v = (corners[:, 0] + (shares * (corners[:, 1:] - corners[:, :1])).sum(axis=1)).T
+            height, width = paint.image.shape[:2]
+            rows, columns = ((1 - v) * height).astype(int), (u * width).astype(int)
+            rgb[own] = paint.image[rows % height, columns % width]
+    return depth, index, rgb * shade[..., None]

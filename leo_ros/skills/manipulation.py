@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +11,17 @@ from leo_ros.errors import Ambiguous
 from leo_ros.models.leo.query import Phrase, Query
 from leo_ros.perception.graph import DIRECTIONS, FLAT, SceneGraph
 from leo_ros.perception.vocabulary import vocabulary
-from leo_ros.skills import poses
+from leo_ros.skills import grips, poses, pushes
 from leo_ros.skills.grounding import Absent, CannotTell, Grounder
+from leo_ros.skills.tools import Gripper, Spatula, Suction, Tool
 
 Move = tuple[int, int | None]
 """Indices of an object and of its destination, if it has one."""
+_SKIM = 0.003
+"""Height of a pushing tool's tip over the support."""
+_CRUMB = 0.035
+"""The height of the tallest thing that is swept as part of a pile."""
+_PILE = 4
 
 
 @dataclass(frozen=True)
@@ -25,40 +32,96 @@ class Action:
     place: poses.Pose | None
     object_id: int
     destination_id: int | None
+    width: float = 0.0
+    """How far a gripper opens before it closes. For a push, how far behind `pick` contact is."""
 
 
-def next_action(query: Query, grounder: Grounder) -> Action | None:
+def next_action(query: Query, grounder: Grounder, tool: Tool | None = None) -> Action | None:
     """The next motion of an instruction, or None if it is carried out."""
+    return motion(query, grounder.graph, *choose(query, grounder), tool)
+
+
+def choose(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
+    """As `parties`, but raises Ambiguous rather than guess between unlike things."""
     graph = grounder.graph
     things, targets = parties(query, grounder)
     if query.placement != "between":
         _require_alike(graph, query.target, targets)
-    planned = moves(query, grounder)
+    if _sweeping(query, graph, things, targets) and query.thing.relation == "none":
+        things = _pile(graph, things)
+    if allot(query, graph, things, targets):
+        _require_alike(graph, query.thing, things)
+    return things, targets
+
+
+def motion(
+    query: Query,
+    graph: SceneGraph,
+    things: np.ndarray,
+    targets: np.ndarray,
+    tool: Tool | None = None,
+    attempt: int = 0,
+) -> Action | None:
+    """The next motion for chosen objects. Without a `tool`, a suction cup or a spatula is meant."""
+    planned = allot(query, graph, things, targets)
     if not planned:
         return None
-    _require_alike(graph, query.thing, things)
     index, target = planned[0]
     walled = (
         query.placement in ("in", "on") and target is not None and graph.sizes[target, 2] > 2 * FLAT
     )
     pushing = query.intent == "push" and target is not None and not walled
+    if isinstance(tool, Spatula) and not pushing:
+        raise grips.NoGrip("A spatula can only push things along the table.")
     if pushing:
         index, target = max(planned, key=lambda move: graph.distances[move])
-    ids = graph.objects[index].id, None if target is None else graph.objects[target].id
-    grip, yaw = poses.pick_point(graph, index), graph.yaw(index)
-    if query.intent == "pick":
-        return Action("pick", poses.tool_pose(graph, grip, yaw), None, *ids)
+    destination = None if target is None else graph.objects[target].id
+    if target is not None and _sweeping(query, graph, things, targets):
+        width = (tool if isinstance(tool, Spatula) else Spatula()).width
+        index, start, end = pushes.sweep(graph, [i for i, _ in planned], target, width)
+        return _push(graph, index, destination, start, end, 0.008)
     around = (
         targets.tolist() if query.placement == "between" else [] if target is None else [target]
     )
-    rest = poses.resting_place(graph, index, query.placement, around)
-    base = np.array([*graph.centers[index, :2], graph.bottoms[index]])
-    start, end = grip, rest + grip - base
+    centre, own = graph.centers[index], graph.objects[index].id
     if pushing:
-        start, end = graph.centers[index], np.array([*rest[:2], graph.centers[index, 2]])
-        yaw = float(np.arctan2(end[1] - start[1], end[0] - start[0]))
-    pick, place = poses.tool_pose(graph, start, yaw), poses.tool_pose(graph, end, yaw)
-    return Action("push" if pushing else "pick_place", pick, place, *ids)
+        end = poses.resting_place(graph, index, query.placement, around)[0]
+        heading = (end - centre)[:2] / max(np.linalg.norm((end - centre)[:2]), 1e-9)
+        behind = ((centre - graph.points(index))[:, :2] @ heading).max()
+        return _push(graph, index, destination, centre, end, float(behind))
+    if isinstance(tool, Gripper):
+        grip = grips.antipodal(graph, index, tool, attempt)
+    else:
+        grip = grips.suction(graph, index, tool or Suction(), attempt)
+    pick = poses.tool_pose(graph, grip.point, grip.yaw, grip.normal)
+    if query.intent == "pick":
+        return Action("pick", pick, None, own, None, grip.width)
+    rest, turn = poses.resting_place(graph, index, query.placement, around)
+    hold = grip.point - (*centre[:2], graph.bottoms[index])
+    hold[:2] = poses.plane_axes(turn) @ hold[:2]
+    place = poses.tool_pose(graph, rest + hold, grip.yaw, grip.normal, turn)
+    return Action("pick_place", pick, place, own, destination, grip.width)
+
+
+def _push(
+    graph: SceneGraph,
+    index: int,
+    destination: int | None,
+    start: np.ndarray,
+    end: np.ndarray,
+    behind: float,
+) -> Action:
+    height = graph.bottoms[index] + _SKIM
+    yaw = float(np.arctan2(end[1] - start[1], end[0] - start[0]))
+    pick, place = (poses.tool_pose(graph, np.array([*at[:2], height]), yaw) for at in (start, end))
+    return Action("push", pick, place, graph.objects[index].id, destination, behind)
+
+
+def _sweeping(query: Query, graph: SceneGraph, things: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether a pile of small things is to be pushed onto one mark."""
+    onto_mark = len(targets) == 1 and graph.sizes[targets[0], 2] <= FLAT
+    small = (graph.sizes[things, 2] < _CRUMB).all() and query.thing.quantity == "all"
+    return bool(query.intent == "push" and query.placement in ("in", "on") and onto_mark and small)
 
 
 def _require_alike(graph: SceneGraph, phrase: Phrase, found: np.ndarray) -> None:
@@ -73,8 +136,14 @@ def _require_alike(graph: SceneGraph, phrase: Phrase, found: np.ndarray) -> None
 
 def moves(query: Query, grounder: Grounder) -> list[Move]:
     """What is still to be moved, in order. Raises NotFound if something named is not there."""
-    graph = grounder.graph
-    things, targets = parties(query, grounder)
+    return allot(query, grounder.graph, *parties(query, grounder))
+
+
+def allot(query: Query, graph: SceneGraph, things: np.ndarray, targets: np.ndarray) -> list[Move]:
+    """Those of `things` that are not yet in place, in order, each with one of `targets`."""
+    if _sweeping(query, graph, things, targets):
+        mark = int(targets[0])
+        return [(int(i), mark) for i in things if len(pushes.strays(graph, i, mark))]
     if len(targets):
         done = _in_place(graph, query.placement, targets)
     else:
@@ -108,7 +177,7 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
         return things, things[:0]
     if not query.target.terms:
         raise CannotTell("I cannot tell where it should go.")
-    targets = grounder.find(query.target)
+    targets = _destinations(query.target, grounder)
     if len(other_targets := np.setdiff1d(targets, things)):
         return things, other_targets
     if len(other_things := np.setdiff1d(things, targets)):
@@ -118,6 +187,29 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
     # "A block on a block": the lowest one stays.
     base = targets[[grounder.graph.bottoms[targets].argmin()]]
     return np.setdiff1d(things, base), base
+
+
+def _destinations(phrase: Phrase, grounder: Grounder) -> np.ndarray:
+    try:
+        return grounder.find(phrase)
+    except Absent as absent:
+        # A low, open box looks just like a tray.
+        terms = tuple(replace(t, noun="tray") if t.noun == "box" else t for t in phrase.terms)
+        with suppress(Absent):
+            return grounder.find(replace(phrase, terms=terms))
+        raise absent
+
+
+def _pile(graph: SceneGraph, things: np.ndarray) -> np.ndarray:
+    """Clumps of a pile look like other things, so what is as low and of its colour belongs too."""
+    if len(things) < _PILE:
+        return things
+    alike = np.isin(
+        [item.color for item in graph.objects], [graph.objects[i].color for i in things]
+    )
+    low = (graph.sizes[:, 2] > FLAT) & (graph.sizes[:, 2] < 1.2 * graph.sizes[things, 2].max())
+    close = graph.gaps[:, things].min(axis=1) < 0.03
+    return np.union1d(things, np.flatnonzero(alike & low & close))
 
 
 def _in_place(graph: SceneGraph, placement: str, targets: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from leo_ros.errors import NotFound
@@ -23,31 +24,28 @@ class Pose:
     orientation: np.ndarray
     """Quaternion, x y z w."""
 
+    def backed_off(self, distance: float) -> Pose:
+        """The same pose, withdrawn along the tool's axis."""
+        axis = Rotation.from_quat(self.orientation).apply([0, 0, 1])
+        return Pose(self.position - distance * axis, self.orientation)
 
-def tool_pose(graph: SceneGraph, point: np.ndarray, yaw: float) -> Pose:
-    """From the viewpoint's frame to the scene's."""
+
+def tool_pose(
+    graph: SceneGraph, point: np.ndarray, yaw: float, normal: ArrayLike = (0, 0, 1), turn: float = 0
+) -> Pose:
+    """From the viewpoint's frame to the scene's. The tool meets `normal`, then turns about z."""
     level = Rotation.from_matrix(graph.scene.viewpoint[:3, :3])
-    return Pose(graph.from_view(point), (level * Rotation.from_euler("xz", [np.pi, yaw])).as_quat())
+    tilt = Rotation.align_vectors([normal], [(0, 0, 1)])[0]
+    turned = Rotation.from_euler("z", turn) * tilt * Rotation.from_euler("xz", [np.pi, yaw])
+    return Pose(graph.from_view(point), (level * turned).as_quat())
 
 
-def pick_point(graph: SceneGraph, index: int) -> np.ndarray:
-    """The middle of the uncovered surface that a tool meets, coming down near the centre."""
-    points = graph.points(index)
-    for load in np.flatnonzero(graph.held[:, index]):
-        free = (
-            np.linalg.norm(points[:, :2] - graph.centers[load, :2], axis=1) > graph.bulk[load] / 2
-        )
-        points = points[free] if free.any() else points
-    off_centre = np.linalg.norm(points[:, :2] - graph.centers[index, :2], axis=1)
-    column = points[off_centre <= off_centre.min() + graph.sizes[index, 1] / 4]
-    top = column[column[:, 2] >= np.quantile(column[:, 2], 0.9) - 0.004]
-    return top[np.linalg.norm(top - top.mean(axis=0), axis=1).argmin()]
-
-
-def resting_place(graph: SceneGraph, index: int, placement: str, targets: list[int]) -> np.ndarray:
-    """Where the middle of the object's underside should be when it is let go."""
+def resting_place(
+    graph: SceneGraph, index: int, placement: str, targets: list[int]
+) -> tuple[np.ndarray, float]:
+    """Where the middle of the object's underside should be let go, and how far it must turn."""
     if placement in ("in", "on"):
-        return _on(graph, index, targets[0]) + np.array([0, 0, _DROP])
+        return _on(graph, index, targets[0])
     anchors = targets or [index]
     middle = graph.centers[anchors, :2].mean(axis=0)
     reach = graph.radii[anchors[0]] + graph.bulk[index] / 2 + 1.5 * _CLEARANCE
@@ -61,20 +59,31 @@ def resting_place(graph: SceneGraph, index: int, placement: str, targets: list[i
     if not free.any():
         raise NotFound("I see no free space there.")
     ground = graph.bottoms[[anchors[0], *np.flatnonzero(graph.held[anchors[0]])]].min()
-    return np.array([*spots[free.argmax()], ground + _DROP])
+    return np.array([*spots[free.argmax()], ground + _DROP]), 0.0
 
 
-def _on(graph: SceneGraph, index: int, target: int) -> np.ndarray:
-    """The lowest spot of the target, and of what it holds already; the most central of equals."""
-    play = np.maximum(graph.sizes[target, :2] / 2 - 0.8 * graph.bulk[index], 0)
-    turn = Rotation.from_euler("z", graph.yaw(target)).as_matrix()[:2, :2]
-    spots = graph.centers[target, :2] + (_GRID * play * 0.7) @ turn.T
+def _on(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, float]:
+    """The lowest spot within the target's outline; of equals, the least turned and most central."""
     holding = [target, *(load for load in np.flatnonzero(graph.held[:, target]) if load != index)]
     surface = np.concatenate([graph.points(part) for part in holding])
-    away = np.linalg.norm(spots[:, None] - surface[:, :2], axis=2)
-    beneath = away < np.linalg.norm(graph.sizes[index, :2]) / 2
-    # Where the surface was not seen, its nearest seen point stands in: never aim through it.
-    beneath[np.arange(len(spots)), away.argmin(axis=1)] = True
-    floors = np.where(beneath, surface[:, 2], -np.inf).max(axis=1)
-    best = (floors < floors.min() + 0.01).argmax()
-    return np.array([*spots[best], floors[best]])
+    half, askew = graph.sizes[index, :2] / 2, graph.yaw(target) - graph.yaw(index)
+    turns = (askew + np.radians([0, 90, 30, 45, 60, 120, 135, 150]) + np.pi / 2) % np.pi - np.pi / 2
+    options = []
+    for turn in (0.0, *turns):
+        room = graph.sizes[target, :2] / 2 - np.abs(plane_axes(turn - askew)) @ half - _CLEARANCE
+        shifts = _GRID * 0.8 * room.clip(0)
+        spots = graph.centers[target, :2] + shifts @ plane_axes(graph.yaw(target)).T
+        local = np.abs((surface[:, :2] - spots[:, None]) @ plane_axes(graph.yaw(index) + turn))
+        outside = (local - half).max(axis=2)
+        # Where the surface was not seen, its nearest seen point stands in: never aim through it.
+        beneath = outside <= np.maximum(outside.min(axis=1, keepdims=True), _CLEARANCE / 2)
+        floors = np.where(beneath, surface[:, 2], -np.inf).max(axis=1)
+        best = (floors < floors.min() + 0.01).argmax()
+        cost = floors[best] - 4 * room.clip(max=0).sum() + 0.01 * (turn != 0) + 0.002 * abs(turn)
+        options.append((cost, np.array([*spots[best], floors[best] + _DROP]), float(turn)))
+    return min(options, key=lambda option: option[0])[1:]
+
+
+def plane_axes(yaw: float) -> np.ndarray:
+    """The x and y axes of a frame with that heading, as columns."""
+    return np.array([[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]])

@@ -1,0 +1,46 @@
+"""leo simulate TASK"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from leo_ros.cli.common import Output, add_profile, load
+from leo_ros.cli.generate import add_task, user_path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_task(parser)
+    add_profile(parser)
+    parser.add_argument("--split", choices=("seen", "unseen"), default="seen")
+    parser.add_argument("--out", type=_gif_path, metavar="FILE", help="save an animation (.gif)")
+
+
+def run(args: argparse.Namespace) -> Output:
+    episode = load("leo_ros.sim.tasks").make_episode(args.task, args.split, args.seed, args.meshes)
+
+    from leo_ros.agent import Agent
+    from leo_ros.sim.animation import Film
+    from leo_ros.sim.trial import play
+
+    film = Film(episode.world) if args.out else None
+
+    def caption(feedback: Any) -> None:
+        if film and feedback.step == 0:
+            film.caption = episode.instruction() or ""
+
+    goals = [
+        {"instruction": text, "code": r.code.value, "message": r.message, "steps": len(r.actions)}
+        for text, r in play(Agent(args.profile), episode, caption)
+    ]
+    if film:
+        film.save(args.out)
+    rows = ["{instruction}: {code} after {steps} steps. {message}".format(**g) for g in goals]
+    text = "\n".join([*map(str.strip, rows), f"reward {episode.reward():.2f}"])
+    return Output({"reward": episode.reward(), "goals": goals}, text)
+
+
+def _gif_path(text: str) -> Path:
+    path = user_path(text)
+    if path.suffix.lower() != ".gif" or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError("must be a .gif file in a folder that exists")
+    return path

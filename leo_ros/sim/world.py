@@ -1,0 +1,145 @@
+"""A table, things on it and an arm, with MuJoCo's physics and the ray-casting camera."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from leo_ros.sensors.frame import Frame
+from leo_ros.sim import ur5
+from leo_ros.sim.camera import Camera, Model, look_at, placed
+from leo_ros.sim.scans import Scan
+from leo_ros.sim.shapes import WALL, Mesh, make_mesh
+from leo_ros.sim.tabletop import Color
+from leo_ros.sim.ur5 import numbers
+from leo_ros.skills.poses import Pose
+from leo_ros.skills.tools import Tool
+
+STEP = 0.004
+FRONT = Camera(look_at((1, 0, 0.75), (0.25, 0, 0)), field_of_view=2 * np.arctan(320 / 450))
+"""CLIPort's front camera."""
+_TABLE = (50, 50, 50)
+
+
+@dataclass(frozen=True, eq=False)
+class Thing:
+    """A "block", "bowl", "tray" or "square" in one colour, or a scan."""
+
+    name: str
+    size: np.ndarray
+    position: np.ndarray
+    orientation: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 0.0, 1.0]))
+    color: Color = (255, 255, 255)
+    fixed: bool = False
+    scan: Scan | None = None
+
+
+class World:
+    """Things are referred to by their index. Their true poses are for scoring and experts only."""
+
+    def __init__(self, things: Sequence[Thing], tool: Tool) -> None:
+        self.things, self.tool = tuple(things), tool
+        self.model = mujoco.MjModel.from_xml_string(_describe(self.things, tool))
+        self.data = mujoco.MjData(self.model)
+        self.bodies = np.array([self.model.body(f"thing{i}").id for i in range(len(things))], int)
+        self.on_step: Callable[[], None] | None = None
+        self._meshes = [t.scan.mesh if t.scan else make_mesh(t.name, t.size) for t in things]
+        self.data.qpos[:6] = self.data.ctrl[:6] = ur5.PARKED
+        mujoco.mj_forward(self.model, self.data)
+
+    @property
+    def time(self) -> float:
+        return float(self.data.time)
+
+    def step(self) -> None:
+        mujoco.mj_step(self.model, self.data)
+        if self.on_step is not None:
+            self.on_step()
+
+    def wait(self, seconds: float) -> None:
+        for _ in range(round(seconds / STEP)):
+            self.step()
+
+    def pose(self, index: int) -> Pose:
+        body = self.bodies[index]
+        return Pose(self.data.xpos[body].copy(), np.roll(self.data.xquat[body], -1))
+
+    def render(self, camera: Camera = FRONT) -> tuple[Frame, np.ndarray]:
+        """A frame stamped with the simulated time, and each pixel's thing from 1; -1 is the arm."""
+        models = []
+        for index, (thing, mesh) in enumerate(zip(self.things, self._meshes, strict=True)):
+            pose, paint = self.pose(index), thing.scan.texture if thing.scan else thing.color
+            models.append(Model(placed(mesh, pose.position, pose.orientation), paint))
+        own = self.model.body_rootid[self.model.geom_bodyid] == self.model.body("arm").id
+        models += [self._link(geom) for geom in np.flatnonzero(own)]
+        frame, index = camera.shoot(models, _TABLE, self.time, round(self.time / STEP))
+        return frame, np.where(index > len(self.things), -1, index)
+
+    def _link(self, geom: int) -> Model:
+        x, y, z = 2 * self.model.geom_size[geom]
+        shape, size = {
+            int(mujoco.mjtGeom.mjGEOM_SPHERE): ("ball", (x, x, x)),
+            int(mujoco.mjtGeom.mjGEOM_CYLINDER): ("can", (x, x, y)),
+            int(mujoco.mjtGeom.mjGEOM_BOX): ("box", (x, y, z)),
+        }[int(self.model.geom_type[geom])]
+        vertices, triangles = make_mesh(shape, size)
+        vertices = vertices @ self.data.geom_xmat[geom].reshape(3, 3).T + self.data.geom_xpos[geom]
+        return Model(Mesh(vertices, triangles), tuple(255 * self.model.geom_rgba[geom, :3]))
+
+
+def _describe(things: Sequence[Thing], tool: Tool) -> str:
+    meshes, bodies = [], []
+    for index, thing in enumerate(things):
+        geoms = _geoms(thing)
+        if thing.scan is not None:
+            mass = np.clip(500 * thing.scan.volume, 0.02, 0.5) / len(thing.scan.hulls)
+            for piece, hull in enumerate(thing.scan.hulls):
+                name = f"hull{index}_{piece}"
+                meshes.append(f'<mesh name="{name}" maxhullvert="64" vertex="{numbers(hull)}"/>')
+                geoms += f'<geom type="mesh" mesh="{name}" mass="{mass}" condim="6"/>'
+        bodies.append(
+            f'<body name="thing{index}" pos="{numbers(thing.position)}" '
+            f'quat="{numbers(np.roll(thing.orientation, 1))}">'
+            f"{'' if thing.fixed else '<freejoint/>'}{geoms}</body>"
+        )
+    # Crumbs at rest go to sleep, which makes a pile several times cheaper.
+    sleep = "enable" if len(things) > 20 else "disable"
+    cone = 'cone="elliptic" impratio="10"' if any(thing.scan for thing in things) else ""
+    return f"""<mujoco>
+        <option timestep="{STEP}" integrator="implicitfast" iterations="20" tolerance="1e-6" {cone}>
+            <flag sleep="{sleep}"/></option>
+        <default><geom solref=".008 1" friction=".6 .005 .001"/></default>
+        <asset>{"".join(meshes)}</asset>{ur5.describe(tool)}
+        <worldbody><geom type="plane" size="2 2 .1"/>{"".join(bodies)}</worldbody>
+        <equality><weld name="suction" body1="tool" active="false" solref=".008 1"/></equality>
+        </mujoco>"""
+
+
+def _geoms(thing: Thing) -> str:
+    def box(half: Sequence[float], at: Sequence[float], turn: Rotation | None = None) -> str:
+        quat = numbers(np.roll((0, 0, 0, 1) if turn is None else turn.as_quat(), 1))
+        return f'<geom type="box" size="{numbers(half)}" pos="{numbers(at)}" quat="{quat}"/>'
+
+    x, y, z = thing.size / 2
+    wall = WALL / 2
+    if thing.scan is not None or thing.name == "square":
+        return ""
+    if thing.name == "block":
+        return box((x, y, z), (0, 0, 0))
+    if thing.name == "tray":
+        walls = [box((wall, y, z), (side * (x - wall), 0, 0)) for side in (-1, 1)]
+        walls += [box((x, wall, z), (0, side * (y - wall), 0)) for side in (-1, 1)]
+        return box((x, y, wall), (0, 0, wall - z)) + "".join(walls)
+    foot = 0.6 * x
+    lean, slant = np.arctan2(x - foot, 2 * z), np.hypot(x - foot, 2 * z) / 2
+    turns = [Rotation.from_euler("yz", [lean, k * np.pi / 5]) for k in range(10)]
+    spokes = [(np.cos(k * np.pi / 5), np.sin(k * np.pi / 5)) for k in range(10)]
+    middle = (x + foot) / 2 - wall
+    return f'<geom type="cylinder" size="{foot} {wall}" pos="0 0 {wall - z}"/>' + "".join(
+        box((wall, 0.28 * x, 0.9 * slant), (middle * c, middle * s, wall), turn)
+        for (c, s), turn in zip(spokes, turns, strict=True)
+    )

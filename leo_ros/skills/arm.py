@@ -1,0 +1,100 @@
+"""What the manipulation skill needs from an arm, and the ways in which a goal can end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Protocol
+
+import numpy as np
+
+from leo_ros.errors import LeoError
+from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.skills.poses import Pose
+from leo_ros.skills.tools import Tool
+
+Halt = Callable[[], bool]
+"""True once the motion must end."""
+
+
+class Code(Enum):
+    DONE = "done"
+    PLANNED = "planned"
+    CANCELLED = "cancelled"
+    STOPPED = "stopped"
+    BUSY = "busy"
+    BAD_INSTRUCTION = "bad_instruction"
+    NOT_FOUND = "not_found"
+    AMBIGUOUS = "ambiguous"
+    MODEL_ERROR = "model_error"
+    STALE_SCENE = "stale_scene"
+    WRONG_FRAME = "wrong_frame"
+    OUTSIDE_WORKSPACE = "outside_workspace"
+    UNREACHABLE = "unreachable"
+    NO_GRIP = "no_grip"
+    HOLDING = "holding"
+    MISSED = "missed"
+    DROPPED = "dropped"
+    NO_PROGRESS = "no_progress"
+    STEP_LIMIT = "step_limit"
+    ARM_FAULT = "arm_fault"
+
+
+class Failure(LeoError):
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The box, in the arm's frame, that the tool's tip may be sent to."""
+
+    low: tuple[float, float, float]
+    high: tuple[float, float, float]
+
+    def check(self, poses: Sequence[Pose]) -> None:
+        for pose in poses:
+            if not np.all((pose.position >= self.low) & (pose.position <= self.high)):
+                where = ", ".join(f"{value:.3f}" for value in pose.position)
+                raise Failure(Code.OUTSIDE_WORKSPACE, f"({where}) is outside the workspace.")
+
+
+class Arm(Protocol):
+    """Poses are the tool tip's, in the frame `frame_id`, whose z points up.
+
+    Calls block until they are done, and raise `Failure` with UNREACHABLE or ARM_FAULT. A motion
+    polls `halt`, and returns at rest once it is true. Only `release` ever lets go.
+    """
+
+    tool: Tool
+    frame_id: str
+    workspace: Workspace
+
+    def pose(self) -> Pose: ...
+
+    def prepare(self, scene: Scene, poses: Sequence[Pose]) -> None:
+        """Takes in the obstacles and checks, without moving, that every pose can be reached."""
+
+    def move(self, pose: Pose, halt: Halt) -> None:
+        """By any free path."""
+
+    def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:
+        """In a straight line. If `guarded`, an arm that senses contact ends there."""
+
+    def park(self, halt: Halt) -> None:
+        """Out of the camera's way."""
+
+    def grasp(self) -> None: ...
+
+    def release(self, width: float) -> None:
+        """Ends suction, or opens the fingers to `width`."""
+
+    def holding(self) -> bool:
+        """What the vacuum switch or the fingers' position says."""
+
+    def attach(self, item: SceneObject) -> None:
+        """From now on, plan with the object as part of the tool."""
+
+    def detach(self) -> None: ...

@@ -1,0 +1,220 @@
+"""Carries out an instruction: look, decide, move and look again. See docs/manipulation.md."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
+from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.skills.arm import Arm, Code, Failure
+from leo_ros.skills.grips import NoGrip
+from leo_ros.skills.manipulation import Action
+from leo_ros.skills.sequence import Sequence
+from leo_ros.skills.task import Task
+from leo_ros.skills.tools import Tool
+
+_TRIES = 3
+"""Picks of one object, and pushes of one piece, before the goal is given up."""
+_CODES = {
+    NoGrip: Code.NO_GRIP,
+    Ambiguous: Code.AMBIGUOUS,
+    NotFound: Code.NOT_FOUND,
+    InputError: Code.BAD_INSTRUCTION,
+    ModelError: Code.MODEL_ERROR,
+    LeoError: Code.ARM_FAULT,
+}
+
+
+class Planner(Protocol):
+    """`leo_ros.Agent` is one."""
+
+    def task(self, text: str, scene: Scene, conversation: str | None, tool: Tool) -> Task: ...
+
+
+@dataclass(frozen=True)
+class Feedback:
+    stage: str
+    step: int
+    """Motions begun so far."""
+    action: Action | None
+
+
+@dataclass(frozen=True)
+class Result:
+    code: Code
+    message: str
+    actions: tuple[Action, ...]
+    """The motions that were begun or, for PLANNED, the one that would be."""
+    holding: SceneObject | None
+
+
+class Manipulator:
+    """Runs one goal at a time; `stop` may be called from any thread.
+
+    `look(labelled)` returns the newest map, stamped on the same clock as `clock()`. It needs
+    colours always, and labels only if asked. Until `execute` is set, goals are only planned.
+    """
+
+    def __init__(
+        self,
+        planner: Planner,
+        arm: Arm,
+        look: Callable[[bool], Scene],
+        clock: Callable[[], float],
+        *,
+        execute: bool = False,
+        max_age: float = 5.0,
+    ) -> None:
+        self.execute, self.max_age = execute, max_age
+        self._planner, self._arm, self._look, self._clock = planner, arm, look, clock
+        self._sequence = Sequence(arm, self._check, self._report)
+        self._stopped, self._busy = threading.Event(), threading.Lock()
+        self._cancel = threading.Event()
+        self._feedback: Callable[[Feedback], None] | None = None
+        self._actions: list[Action] = []
+        self._moved = float("-inf")
+
+    @property
+    def holding(self) -> SceneObject | None:
+        load = self._sequence.load
+        return None if load is None else load.item
+
+    def stop(self) -> None:
+        """Ends the motion, and refuses every goal until `resume`."""
+        self._stopped.set()
+        self._cancel.set()
+
+    def resume(self) -> None:
+        self._stopped.clear()
+
+    def run(
+        self,
+        instruction: str,
+        feedback: Callable[[Feedback], None] | None = None,
+        cancel: threading.Event | None = None,
+        max_steps: int = 30,
+        conversation: str | None = "",
+    ) -> Result:
+        """Blocks until the goal ends. Setting `cancel` ends it with the tool as it is."""
+        return self._goal(
+            lambda: self._pursue(instruction, max_steps, conversation), feedback, cancel
+        )
+
+    def put_back(
+        self,
+        feedback: Callable[[Feedback], None] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Result:
+        """Returns what the tool holds to where it was taken."""
+        return self._goal(self._put_back, feedback, cancel)
+
+    def _goal(
+        self,
+        work: Callable[[], Code],
+        feedback: Callable[[Feedback], None] | None,
+        cancel: threading.Event | None,
+    ) -> Result:
+        if not self._busy.acquire(blocking=False):
+            return Result(Code.BUSY, "Another goal is running.", (), self.holding)
+        try:
+            self._feedback, self._cancel, self._actions = feedback, cancel or threading.Event(), []
+            try:
+                self._check()
+                if self.holding is not None and not self._arm.holding():
+                    self._sequence.forget()  # Someone took it.
+                code, message = work(), ""
+            except Failure as failure:
+                code, message = failure.code, str(failure)
+            except LeoError as error:
+                code, message = next(_CODES[k] for k in _CODES if isinstance(error, k)), str(error)
+            return Result(code, message, tuple(self._actions), self.holding)
+        finally:
+            self._busy.release()
+
+    def _pursue(self, instruction: str, max_steps: int, conversation: str | None) -> Code:
+        if self.holding is not None or self._arm.holding():
+            raise Failure(Code.HOLDING, "The tool holds something. Put it back or take it first.")
+        scene = self._scene(labelled=True)
+        task = self._planner.task(instruction, scene, conversation, self._arm.tool)
+        action = task.first
+        if action is not None and self._stale(scene):  # The first reading loads the model.
+            scene = self._scene()
+            action = task.next_action(scene)
+        while action is not None:
+            if len(self._actions) >= max_steps:
+                raise Failure(Code.STEP_LIMIT, f"Not done after {max_steps} motions.")
+            poses = self._sequence.prepare(action, scene)
+            self._require_fresh(scene)
+            self._check()
+            self._actions.append(action)
+            if not self.execute:
+                return Code.PLANNED
+            setback = None
+            try:
+                self._sequence.run(action, scene, poses)
+            except Failure as failure:
+                if failure.code not in (Code.MISSED, Code.DROPPED):
+                    raise
+                setback = failure
+            finally:
+                self._moved = self._clock()
+            if action.primitive == "pick" and setback is None:
+                break
+            tries, last = task.record(action, setback is None), action.object_id
+            self._sequence.park()
+            scene = self._scene()
+            action = task.next_action(scene)
+            if action is not None and tries >= _TRIES and (setback or action.object_id == last):
+                raise setback or Failure(Code.NO_PROGRESS, "The object does not stay in place.")
+        return Code.DONE
+
+    def _put_back(self) -> Code:
+        if self.holding is None:
+            return Code.DONE
+        self._scene()
+        if not self.execute:
+            return Code.PLANNED
+        try:
+            self._sequence.put_back()
+        finally:
+            self._moved = self._clock()
+        self._sequence.park()
+        return Code.DONE
+
+    def _scene(self, labelled: bool = False) -> Scene:
+        self._report("look")
+        scene = self._look(labelled)
+        if labelled and self._stale(scene):  # Labelling a new scene takes a while.
+            scene = self._look(labelled)
+        self._check()
+        self._require_fresh(scene)
+        if scene.frame_id != self._arm.frame_id:
+            message = f"The map is in '{scene.frame_id}', but the arm in '{self._arm.frame_id}'."
+            raise Failure(Code.WRONG_FRAME, message)
+        self._report("decide")
+        return scene
+
+    def _stale(self, scene: Scene) -> bool:
+        stamp = scene.stamp
+        return (
+            stamp is None or stamp < self._moved or not abs(self._clock() - stamp) <= self.max_age
+        )
+
+    def _require_fresh(self, scene: Scene) -> None:
+        if self._stale(scene):
+            message = f"No view of the last {self.max_age:g} s, and since the last motion."
+            raise Failure(Code.STALE_SCENE, message)
+
+    def _check(self) -> None:
+        if self._stopped.is_set():
+            raise Failure(Code.STOPPED, "The arm is stopped.")
+        if self._cancel.is_set():
+            raise Failure(Code.CANCELLED, "The goal was cancelled.")
+
+    def _report(self, stage: str) -> None:
+        if self._feedback is not None:
+            action = self._actions[-1] if self._actions else None
+            self._feedback(Feedback(stage, len(self._actions), action))
