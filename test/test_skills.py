@@ -215,9 +215,9 @@ def test_depth_tells_a_bowl_from_a_solid():
 
 def test_every_name_leads_to_labels():
     known = vocabulary()
-    assert set().union(*known.names.values(), known.hollow, known.flat, known.common) == {
-        *known.sizes
-    }
+    assert set().union(
+        *known.names.values(), known.hollow, known.thinner_than, known.taller_than, known.common
+    ) == {*known.sizes}
 
 
 @seeded

@@ -313,8 +313,15 @@ hollow: [bowl, box, basket, tray, bucket, jar, tin box, plastic tub, bin, bag, v
          toolbox, tableware, pan, pot, ladle, colander, lid, tape, shoe, boot, hat, helmet,
          donut, sink, toilet, dustpan, cable, chain, headphones, watch, belt, rope, handbag]
 
-# Labels of things that are thin in one direction.
-flat: [plate, coaster, paper, envelope, sticky note, mark, frisbee, coin, cutting board, ruler, rug]
+# Labels whose shortest side is at most this share of their longest.
+thinner_than:
+  0.22: [plate, coaster, paper, envelope, sticky note, mark, frisbee, coin, cutting board, ruler, rug]
+  0.7: [eraser, soap, sponge, lid, book, notebook, phone, cookie]
+
+# Labels that, however they lie, are at least this share of their longest side high.
+taller_than:
+  0.18: [bowl, block, can, bottle]
+  0.45: [ball, cup, mug, egg, dice, apple, orange, tomato, tennis ball, golf ball, baseball]
 
 # Names that fit every object.
 anything: [object, thing, item, one, stuff, anything, something, everything, piece, article, shape]

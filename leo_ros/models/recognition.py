@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
+from scipy.special import softmax
 
 from leo_ros.models import siglip
 from leo_ros.models.cache import cached, digest
@@ -23,8 +24,8 @@ from leo_ros.perception.vocabulary import vocabulary
 _PROMPT = "a photo of a {}"
 _SCALE = 117.3
 """SigLIP's learned factor from a cosine to a logit."""
-_RUNNER_UP = 1.5
-"""If no object carries a label, it still fits those for which it is within this many logits."""
+_LIKELY = 0.3
+"""The probability from which a label, or the labels that a name covers, may be put to an object."""
 
 
 def crop(view: View) -> np.ndarray:
@@ -46,10 +47,11 @@ class Recogniser:
     def __init__(self, model: siglip.Siglip) -> None:
         self.model = model
         self.labels = np.array(list(vocabulary().sizes))
-        self._least, self._most = np.log(list(vocabulary().sizes.values())).T
+        self._least, self._most = np.transpose(list(vocabulary().sizes.values()))
         self._prior = 1.5 * np.isin(self.labels, list(vocabulary().common))
         self._solid = ~np.isin(self.labels, list(vocabulary().hollow))
-        self._flat = np.isin(self.labels, list(vocabulary().flat))
+        self._thinner = np.array([vocabulary().thinner_than.get(x, 1) for x in self.labels])
+        self._taller = np.array([vocabulary().taller_than.get(x, 0) for x in self.labels])
         counts = [len(looks) for looks in vocabulary().looks.values()]
         self._starts = np.cumsum([0, *counts[:-1]])
         self._seen: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
@@ -69,7 +71,7 @@ class Recogniser:
         name = f"vocabulary-{digest(siglip.REVISION, *looks)}"
         return np.load(cached(name, build) / "table.npy")
 
-    @property
+    @cached_property
     def label_embeddings(self) -> np.ndarray:
         return self._table[self._starts]
 
@@ -95,43 +97,53 @@ class Recogniser:
             return item
         total = np.sum(embeddings, axis=0)
         item = replace(item, embedding=total / np.linalg.norm(total))
-        return replace(item, label=str(self.labels[self.logits([item])[0].argmax()]))
+        shares = softmax(self.logits([item])[0])
+        label = str(self.labels[shares.argmax()])
+        # "Cup or mug" is a cup; "pencil, block or sponge" stays an object.
+        kin = [
+            name
+            for name, covered in vocabulary().names.items()
+            if label in covered and name in vocabulary().sizes
+        ]
+        sure = max(shares[self._covered(name)].sum() for name in kin) >= _LIKELY
+        return replace(item, label=label) if sure else item
+
+    def _covered(self, name: str) -> np.ndarray:
+        return np.isin(self.labels, list(vocabulary().names[name]))
 
     def logits(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """(objects, labels): likeness, less penalties where depth speaks against a label."""
         likeness = np.maximum.reduceat(_embeddings(objects) @ self._table.T, self._starts, axis=1)
-        sizes = np.log([item.size.max() for item in objects]).reshape(-1, 1)
-        misfit = np.abs(sizes - np.clip(sizes, self._least, self._most))
-        hollow = np.reshape([is_hollow(item) for item in objects], (-1, 1))
-        thick = np.reshape([item.size.min() > 0.22 * item.size.max() for item in objects], (-1, 1))
-        wrong_form = hollow * self._solid + thick * self._flat
-        return _SCALE * likeness + self._prior - np.minimum(6 * misfit, 7) - 5 * wrong_form
+        sizes = np.reshape([item.size for item in objects], (-1, 3))
+        longest, shortest = sizes.max(axis=1, keepdims=True), sizes.min(axis=1, keepdims=True)
+        misfit = np.abs(np.log(longest / np.clip(longest, self._least, self._most)))
+        hollow = np.array([is_hollow(item) for item in objects], bool)[:, None]
+        wrong_form = (shortest > self._thinner * longest) | (sizes[:, 2:] < self._taller * longest)
+        penalty = np.minimum(6 * misfit, 7) + 5 * wrong_form + 5 * (hollow & self._solid)
+        return _SCALE * likeness + self._prior - penalty
 
     def meanings(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """Image embeddings moved among the text embeddings: the mean of their likely labels'."""
-        logits = self.logits(objects)
-        shares = np.exp(logits - logits.max(axis=1, keepdims=True))
         centred = self.label_embeddings - self.label_embeddings.mean(axis=0)
         seen = np.reshape([item.embedding is not None for item in objects], (-1, 1))
-        return seen * (shares / shares.sum(axis=1, keepdims=True)) @ centred
+        return seen * softmax(self.logits(objects), axis=1) @ centred
 
     def fits(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """Which objects could be called `name`, which may be any words."""
         known = vocabulary().names
-        logits = self.logits(objects)
-        best = logits.max(axis=1)
         if name in known:
-            covered = np.isin(self.labels, list(known[name]))
             exact = np.array([item.label in known[name] for item in objects], bool)
-            return exact if exact.any() else logits[:, covered].max(axis=1) > best - _RUNNER_UP
+            if exact.any():
+                return exact
+            return softmax(self.logits(objects), axis=1) @ self._covered(name) >= _LIKELY
         likeness = _SCALE * _embeddings(objects) @ self._text(name)
-        # "wooden blocks" or "blokcs" narrows a known name: the look must only not speak against it.
+        # "Wooden blocks" narrows a known name to those that look most like it.
         parts = name.split()
         endings = [" ".join(parts[start:]) for start in range(1, len(parts))]
         bases = [end for end in endings if end in known] or _misspelt(parts[-1], list(known))
         if bases and (based := self.fits(bases[0], objects)).any():
-            return based & (likeness > max(likeness[based].max() - 4, best[based].min() - 9))
-        return likeness > best
+            return based & (likeness > likeness[based].max() - 7)
+        return likeness > self.logits(objects).max(axis=1) + 1
 
     def color(self, name: str) -> tuple[str, ...]:
         """The colours that `name` can mean, likeliest first; none if it is not a colour."""
@@ -146,6 +158,7 @@ class Recogniser:
 
 
 def _misspelt(word: str, known: list[str]) -> list[str]:
+    known = [name for name in known if name[0] == word[0]]
     swapped = [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(len(word) - 1)]
     return [name for name in swapped if name in known] or get_close_matches(word, known, 1, 0.85)
 

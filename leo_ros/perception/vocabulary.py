@@ -54,7 +54,8 @@ class Vocabulary:
     anything: frozenset[str]
     common: frozenset[str]
     hollow: frozenset[str]
-    flat: frozenset[str]
+    thinner_than: dict[str, float]
+    taller_than: dict[str, float]
     colors: dict[str, tuple[str, ...]]
     """Every colour word, with the colours it can mean, likeliest first."""
 
@@ -74,6 +75,9 @@ def vocabulary() -> Vocabulary:
     def labels_of(parts: list[str]) -> frozenset[str]:
         return frozenset(label for part in parts for label in source["things"].get(part, [part]))
 
+    def limits(kind: str) -> dict[str, float]:
+        return {label: share for share, parts in source[kind].items() for label in labels_of(parts)}
+
     for name, parts in source["sets"].items():
         covered[name] |= labels_of(parts)
     colors = {color: (color,) for color in source["colors"]}
@@ -89,6 +93,7 @@ def vocabulary() -> Vocabulary:
         anything=frozenset(source["anything"]) | {plural(name) for name in source["anything"]},
         common=labels_of(source["common"]),
         hollow=labels_of(source["hollow"]),
-        flat=labels_of(source["flat"]),
+        thinner_than=limits("thinner_than"),
+        taller_than=limits("taller_than"),
         colors=colors,
     )

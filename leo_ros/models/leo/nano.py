@@ -118,6 +118,11 @@ class Nano(Leo):
     def answer(self, text: str) -> Pieces:
         return [*self._encode(f" {text}"), self.end]
 
+    def embed(self, pieces: Pieces, tokens: Tensor) -> Tensor:
+        ids = torch.tensor(pieces, device=tokens.device)
+        embeds = self.decoder.embed_tokens(ids.clamp(min=0))
+        return torch.where(ids[:, None] < 0, tokens[(-1 - ids).clamp(min=0)].to(embeds), embeds)
+
     def run(
         self, pieces: Pieces, tokens: Tensor, speak: bool, **arguments: Any
     ) -> tuple[Tensor, Tensor]:
@@ -125,12 +130,11 @@ class Nano(Leo):
 
         The last states mean something only with `speak`; without it the upper layers are skipped.
         """
-        ids = torch.tensor(pieces, device=tokens.device)
-        embeds = self.decoder.embed_tokens(ids.clamp(min=0))
-        embeds = torch.where(ids[:, None] < 0, tokens[(-1 - ids).clamp(min=0)].to(embeds), embeds)
         depth = len(self.decoder.layers) if speak else max(self.nano.pointer_taps)
         self.decoder.config.num_hidden_layers = depth
-        last = self.decoder(inputs_embeds=embeds[None], **arguments).last_hidden_state[0]
+        embeds = self.embed(pieces, tokens)[None]
+        last = self.decoder(inputs_embeds=embeds, **arguments).last_hidden_state[0]
+        self.decoder.config.num_hidden_layers = len(self.decoder.layers)
         taps = [self._tapped.pop(depth)[0].float() for depth in self.nano.pointer_taps]
         return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]) for x in taps], dim=1), last
 
