@@ -154,6 +154,14 @@ class TestTabletop:
         client.until(lambda: client.scene.frames > frames + 1, "recovery")
         assert ids(client.scene) == before
 
+    def test_a_single_bad_frame_is_reported_too(self, client):
+        client.frame = None
+        client.camera.publish(replace(client.good, K=-client.good.K))
+        camera_status(client, "intrinsics are unusable (fx=-")
+        client.frame = client.good
+        status = camera_status(client, "mapping in 'world'")
+        assert int({item.key: item.value for item in status.values}["rejected"]) > 0
+
     def test_without_the_camera_it_answers_but_does_not_act(self, client):
         client.frame = None
         camera_status(client, "no message has arrived for")
@@ -193,8 +201,7 @@ def test_outside_masks_replace_the_segmenter_and_the_robot_is_left_out():
         publishers = {topic: client.node.create_publisher(Image, topic, 2) for topic in masks}
 
         def publish():
-            header = convert.header(time.time(), "")
-            camera.publish(frame)
+            header = camera.publish(frame)
             for topic, publisher in publishers.items():
                 publisher.publish(convert.image(masks[topic], "mono8", header))
 

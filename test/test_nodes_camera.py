@@ -4,11 +4,18 @@ import pytest
 
 pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
 
+import select
+import signal
+import subprocess
+import sys
+
 import numpy as np
+from geometry_msgs.msg import TransformStamped
 from rclpy.qos import qos_profile_sensor_data
 from sensor_messages import SHAPE, K
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from test_files import PLY
+from tf2_msgs.msg import TFMessage
 
 from leo_ros import InputError
 from leo_ros.nodes import convert
@@ -82,6 +89,51 @@ def test_a_topic_of_another_type_is_named(client):
         camera = CameraInput(client.node, CameraSettings(depth_topic="points"), print)
         client.until(lambda: "/points carries" in camera.problem(), "the diagnosis")
         assert "PointCloud2, not sensor_msgs/msg/Image" in camera.problem()
+
+
+def test_a_backlog_of_transforms_is_taken_in_one_round(client):
+    captures = []
+    CameraInput(client.node, CameraSettings("cloud", world_frame="odom"), captures.append)
+    clouds = client.node.create_publisher(PointCloud2, "camera/points", 1)
+    transforms = client.node.create_publisher(TFMessage, "/tf", 100)
+    for stamp in range(1, 91):
+        link = TransformStamped(header=convert.header(stamp / 100, "odom"), child_frame_id="lidar")
+        transforms.publish(TFMessage(transforms=[link]))
+    clouds.publish(PointCloud2(header=convert.header(0.9, "lidar")))
+    rounds = []
+    client.until(lambda: rounds.append(1) or captures, "a capture")
+    assert len(rounds) < 30
+
+
+def test_whole_images_reach_a_reader_that_was_held_up(client):
+    """Fast DDS's default shared memory would keep less than one of them."""
+    code = """
+import rclpy, sys
+from sensor_msgs.msg import Image
+rclpy.init()
+node, received = rclpy.create_node("reader"), []
+qos = rclpy.qos.QoSProfile(depth=5, reliability=rclpy.qos.ReliabilityPolicy.BEST_EFFORT)
+node.create_subscription(Image, "large", received.append, qos)
+while sum(image.height > 1 for image in received) < 3:
+    rclpy.spin_once(node)
+    if len(received) == 1:
+        print(flush=True)
+rclpy.shutdown()
+"""
+    publisher = client.node.create_publisher(Image, "large", 5)
+    pixels, header = np.zeros((480, 640), np.float32), convert.header(0, "")
+    greeting = client.node.every(0.1, lambda: publisher.publish(Image(height=1)))
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as reader:
+        try:
+            client.until(lambda: select.select([reader.stdout], [], [], 0)[0], "the reader")
+            greeting.cancel()
+            reader.send_signal(signal.SIGSTOP)
+            for _ in range(3):
+                publisher.publish(convert.image(pixels, "32FC1", header))
+            reader.send_signal(signal.SIGCONT)
+            assert reader.wait(20) == 0
+        finally:
+            reader.kill()
 
 
 def test_a_played_cloud_arrives_unchanged(tmp_path):

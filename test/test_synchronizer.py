@@ -158,6 +158,15 @@ def test_masks_arrive_on_the_frames_grid():
     assert observation.masks.tolist() == [1, 3]
 
 
+def test_a_late_mask_joins_the_frame_that_it_was_made_from():
+    synchronizer = Synchronizer(topics("sim", masks="masks"))
+    for stamp in (1.0, 1.03, 1.06):
+        depth, color = build.image(DEPTH, "32FC1", stamp), build.image(GREY, "rgb8", stamp + 0.01)
+        assert not feed(synchronizer, depth=depth, color=color)
+    synchronizer.add("masks", build.image(GREY[..., 0], "mono8", 1.04))
+    assert [capture.stamp for capture in synchronizer.captures()] == [1.03]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_each_depth_gets_its_nearest_colour_however_they_interleave(seed):
     rng = np.random.default_rng(seed)

@@ -14,9 +14,10 @@ from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
 if TYPE_CHECKING:
     import numpy as np
 
-    from leo_ros.agent import Agent
+    from leo_ros.agent import Agent, Answer
     from leo_ros.perception.scene import Scene
     from leo_ros.sensors.frame import Frame
+    from leo_ros.skills.manipulation import Action
 
 ROS_MODULES = ("rclpy", "tf2_msgs", "leo_ros.msg", "builtin_interfaces", "diagnostic_msgs")
 EXIT_CODES = {Ambiguous: 4, InputError: 2, NotFound: 3, ModelError: 5, LeoError: 1, OSError: 1}
@@ -94,7 +95,7 @@ class Recording:
         for frame in tqdm(frames, "mapping", unit=" frames", leave=False, delay=1, disable=None):
             self._last: tuple[Frame, np.ndarray] = frame, self.agent.observe(frame)
 
-    def save_picture(self, scene: Scene, action: Any = None, caption: str = "") -> None:
+    def save_picture(self, scene: Scene, action: Action | None = None, caption: str = "") -> None:
         """Of the last frame, if --out asks for one."""
         if self._out:
             from PIL import Image
@@ -123,11 +124,12 @@ def objects_output(scene: Scene) -> Output:
     return Output(value, "\n".join(rows) if value else "No objects.")
 
 
-def answer_output(answer: Any) -> Output:
-    return Output({"text": answer.text, "object_ids": list(answer.object_ids)}, answer.text)
+def answer_output(answer: Answer) -> Output:
+    value = {"text": answer.text, "object_ids": answer.object_ids, "boxes": answer.boxes}
+    return Output(value, answer.text)
 
 
-def action_output(action: Any, scene: Scene) -> Output:
+def action_output(action: Action | None, scene: Scene) -> Output:
     if action is None:
         return Output(None, "Nothing is left to do.")
     value = {name: getattr(action, name) for name in ("primitive", "object_id", "destination_id")}

@@ -14,14 +14,16 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 
 from leo_ros.action import Manipulate
-from leo_ros.agent import Agent, check_text
+from leo_ros.agent import Agent, Answer, check_text
 from leo_ros.errors import Ambiguous, InputError, ModelError, NotFound
+from leo_ros.models import runtime
 from leo_ros.msg import Status
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, run
 from leo_ros.nodes.scene_input import Refusal, SceneInput
 from leo_ros.nodes.settings import AgentSettings
 from leo_ros.perception.scene import Scene
+from leo_ros.skills.manipulation import Action
 from leo_ros.srv import Ask
 
 MAX_WAITING = 32
@@ -66,10 +68,14 @@ class AgentNode(BaseNode):
         )
         self.report(model=self._model_health, scene=self._scene_health)
 
+    def destroy_node(self) -> None:
+        self._server.destroy()  # Else it keeps the DDS participant, and its shared memory, alive.
+        super().destroy_node()
+
     async def _on_ask(self, request: Any, response: Any) -> Any:
         since, canceled = time.monotonic(), threading.Event()
 
-        def ask() -> Any:
+        def ask() -> Answer:
             return self._agent.ask(
                 request.question,
                 scene=self._scene(since, canceled, fresh=False),
@@ -87,7 +93,7 @@ class AgentNode(BaseNode):
         goal, since, key = handle.request, time.monotonic(), bytes(handle.goal_id.uuid)
         canceled = self._cancels.setdefault(key, threading.Event())
 
-        def act() -> tuple[Scene, Any]:
+        def act() -> tuple[Scene, Action | None]:
             scene = self._scene(since, canceled, fresh=True)
             handle.publish_feedback(Manipulate.Feedback(stage=Manipulate.Feedback.DECIDING))
             return scene, self._agent.act(goal.instruction, scene, goal.conversation or None)
@@ -105,11 +111,11 @@ class AgentNode(BaseNode):
             handle.succeed()
         return result
 
-    def _fill(self, result: Any, scene: Scene, action: Any) -> None:
+    def _fill(self, result: Any, scene: Scene, action: Action | None) -> None:
         if action is None:
             return
         result.primitive = action.primitive
-        result.object_id = int(action.object_id or 0)
+        result.object_id = int(action.object_id)
         result.destination_id = int(action.destination_id or 0)
         for target, stamped, publisher in (
             (action.pick, result.pick, self._picks),
@@ -179,7 +185,7 @@ class AgentNode(BaseNode):
         return scene
 
     def _model_health(self) -> Health:
-        return *self._model_state, {"waiting_requests": self._waiting}
+        return *self._model_state, {"waiting_requests": self._waiting, **runtime.in_use}
 
     def _scene_health(self) -> Health:
         problem = self._scenes.problem()

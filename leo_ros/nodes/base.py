@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import signal
@@ -24,6 +25,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from leo_ros.errors import LeoError
 from leo_ros.nodes.settings import parse
+from leo_ros.nodes.transport import allow_large_messages
 
 T = TypeVar("T")
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -36,6 +38,9 @@ def latched(depth: int = 1) -> QoSProfile:
 
 
 class BaseNode(Node):
+    ending = False
+    """From here on, the workers find their publishers gone."""
+
     def read_settings(self, kind: type[T]) -> T:
         """Declares a read-only parameter for each field of a settings class."""
         values = {}
@@ -47,7 +52,7 @@ class BaseNode(Node):
             values[item.name] = self.declare_parameter(item.name, item.default, about).value
         return parse(kind, values)
 
-    def every(self, seconds: float, callback: Callable[[], None]) -> Any:
+    def every(self, seconds: float, callback: Callable[[], object]) -> Any:
         """A timer that keeps ticking when simulated time stands still."""
         return self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
@@ -80,7 +85,7 @@ class BaseNode(Node):
         """The cause in words. An unforeseen error also gets its traceback logged."""
         if isinstance(error, LeoError):
             return str(error)
-        if self.context.ok():
+        if not self.ending:
             trace = "".join(traceback.format_exception(error))
             self.get_logger().error(trace, throttle_duration_sec=5.0)
         return f"{type(error).__name__}: {error}"
@@ -90,8 +95,12 @@ class Worker(Generic[T]):
     """A thread that handles only the newest of the items given to it, and outlives any failure."""
 
     def __init__(self, node: BaseNode, handle: Callable[[T], None], period: float = 0.0) -> None:
+        self.failing = False
+        """Whether the latest item failed."""
+        self.failures = 0
+        self.failed_at = -math.inf
         self.error = ""
-        """Why the latest item failed, if it did."""
+        """The cause of the latest failure."""
         self._items: list[T] = []
         self._changed = threading.Condition()
         threading.Thread(target=self._run, args=(node, handle, period), daemon=True).start()
@@ -109,15 +118,18 @@ class Worker(Generic[T]):
             start = time.monotonic()
             try:
                 handle(item)
-                self.error = ""
+                self.failing = False
             except Exception as error:
-                self.error = node.explain(error)
+                self.error, self.failed_at = node.explain(error), time.monotonic()
+                self.failing = True
+                self.failures += 1
             time.sleep(max(0.0, start + period - time.monotonic()))
 
 
 def run(create: Callable[[], BaseNode]) -> NoReturn:
     """Spins a node until SIGINT or SIGTERM, or until the process named in LEO_PARENT is gone."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    allow_large_messages()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = create()
@@ -134,7 +146,11 @@ def run(create: Callable[[], BaseNode]) -> NoReturn:
             executor.spin_once(timeout_sec=0.2)
         except Exception as error:
             node.get_logger().error(node.explain(error), throttle_duration_sec=5.0)
-    rclpy.try_shutdown()
-    node.destroy_node()
+    node.ending = True
+    try:
+        node.destroy_node()
+        rclpy.try_shutdown()
+    except Exception:
+        traceback.print_exc()
     sys.stdout.flush()
     os._exit(0)  # A worker may be deep inside a model, where it cannot be interrupted.

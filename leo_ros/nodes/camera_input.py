@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from leo_ros.sensors.synchronizer import Synchronizer
 
 SILENCE = 3.0
 """Seconds without a message after which a stream counts as stopped."""
+TF_DEPTH = 100
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
 VOLATILE, TRANSIENT_LOCAL = DurabilityPolicy.VOLATILE, DurabilityPolicy.TRANSIENT_LOCAL
 
@@ -56,8 +57,8 @@ class CameraInput:
         for role, topic in settings.topics.names.items():
             stream = self._streams.setdefault(topic, _Stream(topic, _kind(role, topic), []))
             stream.roles.append(role)
-        node.create_subscription(TFMessage, "/tf", partial(self._on_tf, False), 100)
-        node.create_subscription(TFMessage, "/tf_static", partial(self._on_tf, True), latched(100))
+        self._tf = node.create_subscription(TFMessage, "/tf", self._on_tf, TF_DEPTH)
+        node.create_subscription(TFMessage, "/tf_static", self._on_tf_static, latched(TF_DEPTH))
         try:
             self._subscribe()
         except (InvalidTopicNameException, ValueError) as error:
@@ -110,12 +111,18 @@ class CameraInput:
 
     def _on_message(self, stream: _Stream, message: Any) -> None:
         stream.heard = time.monotonic()
-        for role in stream.roles:
-            self._synchronizer.add(role, message)
+        for each in [message, *_backlog(stream.subscription)]:
+            for role in stream.roles:
+                self._synchronizer.add(role, each)
         self._emit()
 
-    def _on_tf(self, static: bool, message: TFMessage) -> None:
-        self._synchronizer.transforms.add(message, static)
+    def _on_tf(self, message: TFMessage) -> None:
+        for each in [message, *_backlog(self._tf)]:
+            self._synchronizer.transforms.add(each)
+        self._emit()
+
+    def _on_tf_static(self, message: TFMessage) -> None:
+        self._synchronizer.transforms.add(message, static=True)
         self._emit()
 
     def _emit(self) -> None:
@@ -141,6 +148,15 @@ class CameraInput:
             return f"QoS mismatch on {topic}: its publisher is best effort; set reliability to auto"
         since = "" if silence is None else f" for {silence:.0f} s"
         return f"{topic} has a publisher, but no message has arrived{since}"
+
+
+def _backlog(subscription: Any) -> Iterator[Any]:
+    """The executor takes one message a round, so under load the topics would drift apart."""
+    with subscription.handle:
+        for _ in range(subscription.qos_profile.depth):
+            if not (taken := subscription.handle.take_message(subscription.msg_type, False)):
+                return
+            yield taken[0]
 
 
 def _kind(role: str, topic: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from geometry_msgs.msg import TransformStamped, Vector3
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
 from leo_ros.nodes import convert
@@ -39,8 +40,8 @@ class CameraOutput:
     def has_listener(self) -> bool:
         return all(publisher.get_subscription_count() for publisher in self._publishers.values())
 
-    def publish(self, frame: Frame) -> None:
-        """Stamped with the present time."""
+    def publish(self, frame: Frame) -> Header:
+        """Stamps it with the present time, and returns that header."""
         now = self._node.get_clock().now().nanoseconds * 1e-9
         header = convert.header(now, self._frame_id)
         messages: dict[str, Any] = {}
@@ -62,3 +63,4 @@ class CameraOutput:
         for role, message in messages.items():
             if role in self._publishers:
                 self._publishers[role].publish(message)
+        return header

@@ -16,6 +16,7 @@ from leo_ros import msg
 from leo_ros.action import Manipulate
 from leo_ros.errors import LeoError
 from leo_ros.nodes.base import OK, BaseNode, latched
+from leo_ros.nodes.transport import allow_large_messages
 from leo_ros.srv import Ask
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Client:
         self.diagnostics: dict[str, Any] = {}
         """The newest DiagnosticStatus of each name."""
         self._watch = watch
+        allow_large_messages()
         self._context = rclpy.Context()
         self._context.init(args=[])
         self.node = BaseNode("leo_client", context=self._context, namespace=namespace)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import PIL.Image
 from sensor_msgs.msg import Image
 
+from leo_ros.agent import Answer, check_text
 from leo_ros.errors import LeoError
 from leo_ros.msg import Status
 from leo_ros.nodes import convert
@@ -23,6 +22,8 @@ from leo_ros.perception import overlay
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors import messages
 from leo_ros.sensors.frame import Frame
+from leo_ros.skills.manipulation import Action
+from leo_ros.skills.poses import Pose
 
 PATIENCE = 1800.0
 """Seconds. A first run downloads the base models and exports them."""
@@ -30,8 +31,10 @@ PATIENCE = 1800.0
 
 def run_demo(
     question: str, instruction: str, picture: Path, profile: str
-) -> tuple[Scene, Any, Any]:
-    """The scene, the answer and the action (None if nothing is left to do), as Agent gives them."""
+) -> tuple[Scene, Answer, Action | None]:
+    """The action is None if nothing is left to do."""
+    for text in (question, instruction):
+        check_text(text)
     nodes = describe({"camera": "sim", "profile": profile, "scene_timeout": PATIENCE})
     with (
         private_domain(),
@@ -47,12 +50,10 @@ def run_demo(
         client.node.create_subscription(Image, "leo/overlay", overlays.append, 1)
         seen = messages.color(client.until(lambda: overlays, "the overlay", 60)[-1])
         scene = convert.scene_from_message(client.scene)
-    answer = SimpleNamespace(text=response.answer, object_ids=list(response.object_ids))
+    answer = Answer(response.answer, tuple(response.object_ids))
     action = _action(result)
     # The overlay already shows the objects; the poses and the words go on top of it.
-    canvas = replace(
-        Frame.from_rgbd(seen, np.ones(seen.shape[:2]), CAMERA.K), camera_to_world=CAMERA.pose
-    )
+    canvas = Frame.from_rgbd(seen, np.ones(seen.shape[:2]), CAMERA.K, CAMERA.pose)
     caption = f"Question: {question}\nAnswer: {answer.text}\nInstruction: {instruction}"
     drawn = overlay.draw(canvas, np.zeros(canvas.shape, np.int32), action=action, caption=caption)
     PIL.Image.fromarray(drawn).save(picture)
@@ -65,24 +66,17 @@ def _checked(reply: Any) -> Any:
     return reply
 
 
-def _action(result: Any) -> Any:
+def _action(result: Any) -> Action | None:
     if not result.primitive:
         return None
     pick, place = (
-        SimpleNamespace(
-            position=convert.numbers(stamped.pose.position),
-            orientation=convert.numbers(stamped.pose.orientation),
-        )
-        if stamped.header.frame_id
-        else None
+        Pose(convert.numbers(stamped.pose.position), convert.numbers(stamped.pose.orientation))
         for stamped in (result.pick, result.place)
     )
-    return SimpleNamespace(
-        primitive=result.primitive,
-        pick=pick,
-        place=place,
-        object_id=result.object_id or None,
-        destination_id=result.destination_id or None,
+    has_place = result.primitive != result.PICK
+    destination = result.destination_id or None
+    return Action(
+        result.primitive, pick, place if has_place else None, result.object_id, destination
     )
 
 

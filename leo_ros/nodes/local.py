@@ -15,11 +15,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from leo_ros.errors import LeoError
+from leo_ros.nodes import transport
 from leo_ros.nodes.description import NodeDescription
 
 NETWORK_SETTINGS = (
     "ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS_LOCALHOST_ONLY", "CYCLONEDDS_URI",
-    "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE",
+    "FASTDDS_BUILTIN_TRANSPORTS", *transport.VARIABLES,
 )  # fmt: skip
 
 
@@ -34,6 +35,7 @@ def private_domain() -> Iterator[None]:
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
     if "zenoh" in os.environ.get("RMW_IMPLEMENTATION", ""):
         del os.environ["RMW_IMPLEMENTATION"]  # It needs a router, and heeds none of the above.
+    transport.allow_large_messages()
     try:
         with tempfile.TemporaryDirectory(prefix="leo-") as logs:
             os.environ["ROS_LOG_DIR"] = logs

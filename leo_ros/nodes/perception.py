@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +16,10 @@ from visualization_msgs.msg import MarkerArray
 from leo_ros import msg
 from leo_ros.agent import Agent
 from leo_ros.errors import InputError
+from leo_ros.models import runtime
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Worker, latched, run
-from leo_ros.nodes.camera_input import CameraInput
+from leo_ros.nodes.camera_input import SILENCE, CameraInput
 from leo_ros.nodes.markers import scene_markers
 from leo_ros.nodes.settings import PerceptionSettings
 from leo_ros.perception import object_map, overlay
@@ -36,7 +39,8 @@ class PerceptionNode(BaseNode):
         self._agent = Agent(settings.profile)
         object_map.warm_up()
 
-        self._map_lock = threading.Lock()
+        self._map_lock, self._queue = threading.Lock(), threading.Lock()
+        self._output_lock = threading.Lock()
         self._latest: tuple[Frame, np.ndarray] | None = None
         self._frames = 0
         self._maps = 0
@@ -57,10 +61,20 @@ class PerceptionNode(BaseNode):
         self.create_service(Trigger, "leo/reset", self._on_reset)
         self.report(camera=self._camera_health, labels=self._label_health)
 
+    @contextmanager
+    def _map_access(self) -> Iterator[None]:
+        """A fair lock: a mapper that is never idle would win a plain one back every time."""
+        with self._queue:
+            self._map_lock.acquire()
+        try:
+            yield
+        finally:
+            self._map_lock.release()
+
     def _map(self, capture: Capture) -> None:
         start = time.monotonic()
         frame, masks, ignore = capture.decode()
-        with self._map_lock:
+        with self._map_access():
             if self._latest and (mapped := self._latest[0].frame_id) != frame.frame_id:
                 if capture.world_frame is None:
                     raise InputError(
@@ -88,14 +102,14 @@ class PerceptionNode(BaseNode):
             time.sleep(RETRY_SECONDS)
             self._labeller.submit(None)
             return
-        with self._map_lock:
+        with self._output_lock:
             if maps == self._maps:
                 self._labelled = labelled
         self._label_error = ""
         self._publisher.submit(None)
 
     def _publish(self, _: None) -> None:
-        with self._map_lock:
+        with self._map_access():
             scene, latest = self._agent.scene(look=False), self._latest
             maps, frames, labelled = self._maps, self._frames, self._labelled
         # An object keeps its label while its newer views wait to be looked at.
@@ -113,7 +127,7 @@ class PerceptionNode(BaseNode):
             for thing in objects
             if thing.embedding is None and thing.id not in labelled
         ]
-        with self._map_lock:
+        with self._output_lock:
             if maps != self._maps:
                 return
             self._scenes.publish(message)
@@ -125,24 +139,33 @@ class PerceptionNode(BaseNode):
 
     def _clear(self) -> None:
         self._agent.reset()
-        self._maps += 1
-        self._latest, self._frames, self._labelled = None, 0, {}
-        self._scenes.publish(msg.Scene())
+        with self._output_lock:
+            self._maps += 1
+            self._latest, self._frames, self._labelled = None, 0, {}
+            self._scenes.publish(msg.Scene())
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        with self._map_lock:
+        with self._map_access():
             self._clear()
         self._publisher.submit(None)
         response.success = True
         return response
 
     def _camera_health(self) -> Health:
-        figures = {"frames": self._frames, "frame_ms": round(1000 * self._map_seconds)}
-        if problem := self._camera.problem():
+        figures = {
+            "frames": self._frames,
+            "rejected": self._mapper.failures,
+            "frame_ms": round(1000 * self._map_seconds),
+        }
+        problem = self._camera.problem()
+        if time.monotonic() - self._mapper.failed_at < SILENCE or (
+            self._mapper.failing and not problem
+        ):
+            level = ERROR if self._mapper.failing else WARN
+            return level, f"frame rejected: {self._mapper.error}", figures
+        if problem:
             return ERROR, problem, figures
-        if self._mapper.error:
-            return ERROR, f"frame rejected: {self._mapper.error}", figures
-        if self._publisher.error:
+        if self._publisher.failing:
             return ERROR, f"cannot publish: {self._publisher.error}", figures
         if not (latest := self._latest):
             return WARN, "mapping the first frame", figures
@@ -153,7 +176,7 @@ class PerceptionNode(BaseNode):
         return OK, f"mapping in {frame.frame_id!r}", figures
 
     def _label_health(self) -> Health:
-        figures = {"objects": len(self._labelled)}
+        figures = {"objects": len(self._labelled), **runtime.in_use}
         if self._label_error:
             return ERROR, self._label_error, figures
         return (OK, "ready", figures) if self._labels_ready else (WARN, "loading", figures)

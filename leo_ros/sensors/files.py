@@ -62,6 +62,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: truncated, or not valid JSON ({error})") from error
     except ImportError:
         raise
     except Exception as error:

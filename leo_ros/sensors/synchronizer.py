@@ -83,7 +83,9 @@ class Synchronizer:
             if role not in parts:
                 if not self._queues.get(role):
                     raise _Wait(f"no message on {topic}")
-                parts[role] = self._nearest(role, stamp, final)
+                # Instance ids fit only the very image that they were made from.
+                reference = "color" if role == "masks" and "color" in parts else self._lead
+                parts[role] = self._nearest(role, reference, seconds(parts[reference]), final)
         sensor = frame_name(parts.get("color", lead))
         try:
             depth_to_sensor = self.transforms.lookup(sensor, frame_name(lead), stamp)
@@ -97,17 +99,18 @@ class Synchronizer:
             pose = self.transforms.lookup(world, sensor, stamp)
         return Capture(self.topics, parts, stamp, sensor, world, pose, depth_to_sensor)
 
-    def _nearest(self, role: str, stamp: float, final: bool) -> Any:
+    def _nearest(self, role: str, reference: str, stamp: float, final: bool) -> Any:
+        slop = SIMULTANEOUS if role == "masks" else self._slop
         queue = self._queues[role]
         while len(queue) > 1 and abs(seconds(queue[1]) - stamp) <= abs(seconds(queue[0]) - stamp):
             queue.popleft()
         gap = seconds(queue[0]) - stamp
         settled = final or seconds(queue[-1]) >= stamp - SIMULTANEOUS
-        if abs(gap) > self._slop:
+        if abs(gap) > slop:
             names = self.topics.names
             raise (_Drop if settled else _Wait)(
-                f"the stamps of {names[role]} and {names[self._lead]} are {abs(gap):.3f} s apart; "
-                f"at most {self._slop:g} s is allowed"
+                f"the stamps of {names[role]} and {names[reference]} are {abs(gap):.3f} s apart; "
+                f"at most {slop:g} s is allowed"
             )
         if not settled:
             raise _Wait
