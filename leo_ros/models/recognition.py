@@ -142,6 +142,10 @@ class Recogniser:
         seen = np.reshape([item.embedding is not None for item in objects], (-1, 1))
         return seen * softmax(self.logits(objects), axis=1) @ centred
 
+    def likeness(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
+        """How much each object looks like those words, in logits."""
+        return _SCALE * _embeddings(objects) @ self._text(name)
+
     def fits(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """Which objects could be called `name`, which may be any words."""
         known = vocabulary().names
@@ -150,7 +154,7 @@ class Recogniser:
             if exact.any():
                 return exact
             return softmax(self.logits(objects), axis=1) @ self._covered(name) >= _LIKELY
-        likeness = _SCALE * _embeddings(objects) @ self._text(name)
+        likeness = self.likeness(name, objects)
         # "Wooden blocks" narrows a known name to those that look most like it.
         parts = name.split()
         endings = [" ".join(parts[start:]) for start in range(1, len(parts))]

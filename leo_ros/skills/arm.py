@@ -34,6 +34,7 @@ class Code(Enum):
     UNREACHABLE = "unreachable"
     NO_GRIP = "no_grip"
     HOLDING = "holding"
+    OCCUPIED = "occupied"
     MISSED = "missed"
     DROPPED = "dropped"
     NO_PROGRESS = "no_progress"

@@ -174,11 +174,11 @@ class Manipulator:
     def _put_back(self) -> Code:
         if self.holding is None:
             return Code.DONE
-        self._scene()
+        poses = self._sequence.prepare_return(self._scene())
         if not self.execute:
             return Code.PLANNED
         try:
-            self._sequence.put_back()
+            self._sequence.put_back(poses)
         finally:
             self._moved = self._clock()
         self._sequence.park()

@@ -9,9 +9,10 @@ import numpy as np
 
 from leo_ros.errors import Ambiguous
 from leo_ros.models.leo.query import Phrase, Query
+from leo_ros.models.recognition import is_hollow
 from leo_ros.perception.graph import DIRECTIONS, FLAT, SceneGraph
 from leo_ros.perception.vocabulary import vocabulary
-from leo_ros.skills import grips, poses, pushes
+from leo_ros.skills import grips, pieces, poses, pushes
 from leo_ros.skills.grounding import Absent, CannotTell, Grounder
 from leo_ros.skills.tools import Gripper, Spatula, Suction, Tool
 
@@ -22,6 +23,8 @@ _SKIM = 0.003
 _CRUMB = 0.035
 """The height of the tallest thing that is swept as part of a pile."""
 _PILE = 4
+_CLEAR_LEAD = 2.0
+"""In logits."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ def choose(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
     """As `parties`, but raises Ambiguous rather than guess between unlike things."""
     graph = grounder.graph
     things, targets = parties(query, grounder)
+    things = _narrow(query.thing, things, grounder)
     if query.placement != "between":
+        targets = _narrow(query.target, targets, grounder)
         _require_alike(graph, query.target, targets)
     if _sweeping(query, graph, things, targets) and query.thing.relation == "none":
         things = _pile(graph, things)
@@ -177,7 +182,7 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
         return things, things[:0]
     if not query.target.terms:
         raise CannotTell("I cannot tell where it should go.")
-    targets = _destinations(query.target, grounder)
+    targets = _destinations(query, grounder)
     if len(other_targets := np.setdiff1d(targets, things)):
         return things, other_targets
     if len(other_things := np.setdiff1d(things, targets)):
@@ -189,15 +194,27 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
     return np.setdiff1d(things, base), base
 
 
-def _destinations(phrase: Phrase, grounder: Grounder) -> np.ndarray:
-    try:
-        return grounder.find(phrase)
-    except Absent as absent:
-        # A low, open box looks just like a tray.
-        terms = tuple(replace(t, noun="tray") if t.noun == "box" else t for t in phrase.terms)
+def _destinations(query: Query, grounder: Grounder) -> np.ndarray:
+    """The box to put things in is an open one, if there is any, and a low one looks just like a tray."""
+    phrase, objects = query.target, grounder.graph.objects
+    trays = tuple(replace(t, noun="tray") if t.noun == "box" else t for t in phrase.terms)
+    for terms in (phrase.terms, trays) if query.placement == "in" and trays != phrase.terms else ():
         with suppress(Absent):
-            return grounder.find(replace(phrase, terms=terms))
-        raise absent
+            found = grounder.find(replace(phrase, terms=terms))
+            if len(hollow := found[[is_hollow(objects[i]) for i in found]]):
+                return hollow
+    return grounder.find(phrase)
+
+
+def _narrow(phrase: Phrase, found: np.ndarray, grounder: Grounder) -> np.ndarray:
+    """Among cans, "the soup can" is the one that looks most like those words."""
+    if phrase.quantity != "the" or len(found) < 2:
+        return found
+    noun = phrase.terms[0].noun
+    if len(phrase.terms) == 1 and " " in noun and noun not in vocabulary().names:
+        likeness = grounder.recogniser.likeness(noun, [grounder.graph.objects[i] for i in found])
+        found = found[likeness > likeness.max() - _CLEAR_LEAD]
+    return pieces.without_scraps(grounder.graph, found)
 
 
 def _pile(graph: SceneGraph, things: np.ndarray) -> np.ndarray:

@@ -10,10 +10,13 @@ from scipy.spatial.transform import Rotation
 
 from leo_ros.errors import NotFound
 from leo_ros.perception.graph import DIRECTIONS, SceneGraph
+from leo_ros.perception.mapping.boxes import upright_box
+from leo_ros.skills import pieces
 
 _DROP = 0.005
 """Height above its resting place at which an object is let go."""
 _CLEARANCE = 0.02
+_ROOMY = 0.17
 _GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * 2), axis=-1).reshape(-1, 2)
 _GRID = _GRID[np.argsort(np.linalg.norm(_GRID, axis=1), kind="stable")]
 
@@ -66,22 +69,37 @@ def _on(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, float]:
     """The lowest spot within the target's outline; of equals, the least turned and most central."""
     holding = [target, *(load for load in np.flatnonzero(graph.held[:, target]) if load != index)]
     surface = np.concatenate([graph.points(part) for part in holding])
-    half, askew = graph.sizes[index, :2] / 2, graph.yaw(target) - graph.yaw(index)
+    middle, size, yaw = _footprint(graph, index, target)
+    half, askew = size / 2, graph.yaw(target) - yaw
     turns = (askew + np.radians([0, 90, 30, 45, 60, 120, 135, 150]) + np.pi / 2) % np.pi - np.pi / 2
     options = []
     for turn in (0.0, *turns):
         room = graph.sizes[target, :2] / 2 - np.abs(plane_axes(turn - askew)) @ half - _CLEARANCE
         shifts = _GRID * 0.8 * room.clip(0)
         spots = graph.centers[target, :2] + shifts @ plane_axes(graph.yaw(target)).T
-        local = np.abs((surface[:, :2] - spots[:, None]) @ plane_axes(graph.yaw(index) + turn))
+        local = np.abs((surface[:, :2] - spots[:, None]) @ plane_axes(yaw + turn))
         outside = (local - half).max(axis=2)
         # Where the surface was not seen, its nearest seen point stands in: never aim through it.
         beneath = outside <= np.maximum(outside.min(axis=1, keepdims=True), _CLEARANCE / 2)
         floors = np.where(beneath, surface[:, 2], -np.inf).max(axis=1)
         best = (floors < floors.min() + 0.01).argmax()
         cost = floors[best] - 4 * room.clip(max=0).sum() + 0.01 * (turn != 0) + 0.002 * abs(turn)
-        options.append((cost, np.array([*spots[best], floors[best] + _DROP]), float(turn)))
+        spot = spots[best] + plane_axes(turn) @ (graph.centers[index, :2] - middle)
+        options.append((cost, np.array([*spot, floors[best] + _DROP]), float(turn)))
     return min(options, key=lambda option: option[0])[1:]
+
+
+def _footprint(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Centre, sides and heading. What touches the object may be part of it, so it gets room too
+    where the target has that much."""
+    joined = [i for i in pieces.touching(graph, index) if i != target and not graph.held[i, target]]
+    if joined:
+        center, size, turn = upright_box(
+            np.vstack([*map(graph.points, [index, *joined])]), np.eye(3)
+        )
+        if (size[:2] < graph.sizes[target, :2]).all() and graph.sizes[target, 1] > _ROOMY:
+            return center[:2], size[:2], float(Rotation.from_quat(turn).as_rotvec()[2])
+    return graph.centers[index, :2], graph.sizes[index, :2], graph.yaw(index)
 
 
 def plane_axes(yaw: float) -> np.ndarray:

@@ -25,6 +25,7 @@ class Load:
     """What the tool holds, and how it would be put back."""
 
     item: SceneObject
+    scene: Scene
     taken_at: Pose
     width: float
     height: float
@@ -49,7 +50,8 @@ class Sequence:
             start = Pose(start.position - (action.width + _RUN_UP) * heading, start.orientation)
             end = Pose(end.position - action.width * heading, end.orientation)
         elif isinstance(self.arm.tool, Suction):
-            start = start.backed_off(-_PRESS)
+            room = start.position[2] - self.arm.workspace.low[2]
+            start = start.backed_off(-np.clip(0.9 * room, 0, _PRESS))
         low, high = np.array(self.arm.workspace.low), np.array(self.arm.workspace.high)
         tops = [
             other.center[2] + other.size[2] / 2
@@ -78,7 +80,7 @@ class Sequence:
             return
         self._stage("grasp")
         # Noted first: a fault while the tool closes may leave the object in it.
-        self.load = Load(_item(action, scene), start, action.width, over_start.position[2])
+        self.load = Load(_item(action, scene), scene, start, action.width, over_start.position[2])
         self.arm.grasp()
         if not self.arm.holding():
             self._let_go(over_start)
@@ -91,13 +93,27 @@ class Sequence:
         if action.primitive == "pick_place":
             self._place(over_end, end)
 
-    def put_back(self) -> None:
-        """Returns the load to where it was taken, rising first from wherever it is."""
+    def prepare_return(self, scene: Scene) -> list[Pose]:
+        """The poses above the tool, above where the load was taken, and there."""
         assert self.load is not None
-        over = _above(self.load.taken_at, self.load.height)
+        item, here = self.load.item, self.arm.pose()
+        before = {other.id: other.center for other in self.load.scene.objects}
+        for other in scene.objects:
+            moved = np.linalg.norm(other.center - before.get(other.id, np.inf)) > 0.02
+            near = np.hypot(*(other.center - item.center)[:2]) < (other.size[0] + item.size[0]) / 2
+            # The map may show the load itself under a new id.
+            at_tool = np.linalg.norm(other.center - here.position) < np.linalg.norm(item.size)
+            carried = other.id == item.id or (at_tool and other.id not in before)
+            if moved and near and not carried:
+                raise Failure(Code.OCCUPIED, "Something else lies where the load was taken.")
+        poses = [_above(pose, self.load.height) for pose in (here, self.load.taken_at)]
+        self.arm.prepare(scene, [*poses, self.load.taken_at])
+        return [*poses, self.load.taken_at]
+
+    def put_back(self, poses: list[Pose]) -> None:
         self._stage("lift")
-        self._slide(_above(self.arm.pose(), self.load.height))
-        self._place(over, self.load.taken_at)
+        self._slide(poses[0])
+        self._place(*poses[1:])
 
     def park(self) -> None:
         self._stage("park")

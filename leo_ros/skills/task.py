@@ -84,9 +84,9 @@ class Task:
             index = indices.get(old.id)
             if index is None:
                 unlike = {i: _unlike(old, graph.objects[i]) for i in newcomers}
-                index = min(
-                    (i for i in unlike if unlike[i] < 1), key=unlike.__getitem__, default=None
-                )
+                likely = sorted((i for i in unlike if unlike[i] < 1), key=unlike.__getitem__)
+                arrived = [i for i in likely if graph.held[i, targets].any()]
+                index = next(iter(arrived + likely if old.id in self._placed else likely), None)
                 if index is None and old.id in self._placed:
                     continue  # It was let go at its destination, which hides it.
                 if index is None:

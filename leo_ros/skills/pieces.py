@@ -1,0 +1,38 @@
+"""The segmenter splits some objects, such as a mug or a screwdriver. These rules allow for it."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from leo_ros.perception.graph import SceneGraph
+
+_TOUCH = 0.007
+
+
+def touching(graph: SceneGraph, index: int) -> list[int]:
+    """The objects whose surface meets this one's."""
+    close = graph.distances[index] < (graph.bulk + graph.bulk[index]) / 2
+    close[index] = False
+    own = KDTree(graph.points(index))
+    gaps = {int(i): own.query(graph.points(i))[0].min() for i in np.flatnonzero(close)}
+    return [i for i, gap in gaps.items() if gap < _TOUCH]
+
+
+def without_scraps(graph: SceneGraph, found: np.ndarray) -> np.ndarray:
+    """Of objects that all fit one name, drops those that only seem to because they are part of
+    another: a stub on it, or a shard of surface within its outline."""
+
+    def is_scrap(piece: int, whole: int) -> bool:
+        if graph.bulk[piece] >= graph.bulk[whole] or whole not in touching(graph, piece):
+            return False
+        spreads = np.linalg.svd(graph.points(piece) - graph.points(piece).mean(axis=0), False)[1]
+        within = graph.distances[piece, whole] < 0.6 * graph.sizes[whole, 0]
+        shard = (
+            within
+            and spreads[-1] < 0.3 * spreads[0]
+            and graph.bottoms[piece] < graph.tops[whole] - _TOUCH
+        )
+        return bool(shard or graph.bulk[piece] < 0.25 * graph.bulk[whole])
+
+    return np.array([i for i in found if not any(is_scrap(i, j) for j in found)], int)
