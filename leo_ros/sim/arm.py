@@ -115,7 +115,7 @@ class SimArm:
         data.eq_active[self._weld] = True
 
     def _swing(self, goal: np.ndarray, halt: Halt) -> None:
-        seconds = np.abs(goal - self.joints).max() / _JOINT_SPEED
+        seconds = np.abs(goal - self.joints).max() / _JOINT_SPEED * (1 + self.holding())
         self._follow(np.array([self.joints, goal]), seconds, halt, False)
 
     def _follow(self, path: np.ndarray, seconds: float, halt: Halt, guarded: bool) -> None:

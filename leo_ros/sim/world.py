@@ -17,7 +17,7 @@ from leo_ros.sim.shapes import WALL, Mesh, make_mesh
 from leo_ros.sim.tabletop import Color
 from leo_ros.sim.ur5 import numbers
 from leo_ros.skills.poses import Pose
-from leo_ros.skills.tools import Tool
+from leo_ros.skills.tools import Gripper, Tool
 
 STEP = 0.004
 FRONT = Camera(look_at((1, 0, 0.75), (0.25, 0, 0)), field_of_view=2 * np.arctan(320 / 450))
@@ -108,7 +108,8 @@ def _describe(things: Sequence[Thing], tool: Tool) -> str:
         )
     # Crumbs at rest go to sleep, which makes a pile several times cheaper.
     sleep = "enable" if len(things) > 20 else "disable"
-    cone = 'cone="elliptic" impratio="10"' if any(thing.scan for thing in things) else ""
+    # MuJoCo's default friction creeps, so what the fingers hold would slide out.
+    cone = 'cone="elliptic" impratio="10"' if isinstance(tool, Gripper) else ""
     return f"""<mujoco>
         <option timestep="{STEP}" integrator="implicitfast" iterations="20" tolerance="1e-6" {cone}>
             <flag sleep="{sleep}"/></option>
