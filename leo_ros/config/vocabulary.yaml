@@ -305,6 +305,14 @@ sets:
   veggie: [vegetable]
   beverage: [drink]
 
+# Labels that one view may not tell apart. Where nothing has the one asked for, the others may do.
+alike:
+  - [cup, mug]
+  - [box, tray, plastic tub]
+  - [book, notebook, magazine]
+  - [monitor, television]
+  - [pen, pencil, marker]
+
 # Everyday things, which win over a rarer label that looks as likely.
 common: [block, bowl, box, can, bottle, cup, mug, plate, book, keyboard, monitor, chair, cabinet]
 

@@ -26,6 +26,8 @@ _SCALE = 117.3
 """SigLIP's learned factor from a cosine to a logit."""
 _LIKELY = 0.3
 """The probability from which a label, or the labels that a name covers, may be put to an object."""
+_POSSIBLE = 0.04
+"""The same for an object whose own label is hard to tell from those."""
 
 
 def crop(view: View) -> np.ndarray:
@@ -135,7 +137,11 @@ class Recogniser:
             exact = np.array([item.label in known[name] for item in objects], bool)
             if exact.any():
                 return exact
-            return softmax(self.logits(objects), axis=1) @ self._covered(name) >= _LIKELY
+            alike = [
+                vocabulary().alike.get(item.label, frozenset()) & known[name] for item in objects
+            ]
+            needed = [_POSSIBLE if labels else _LIKELY for labels in alike]
+            return softmax(self.logits(objects), axis=1) @ self._covered(name) >= needed
         likeness = _SCALE * _embeddings(objects) @ self._text(name)
         # "Wooden blocks" narrows a known name to those that look most like it.
         parts = name.split()

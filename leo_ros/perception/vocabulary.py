@@ -52,6 +52,7 @@ class Vocabulary:
     names: dict[str, frozenset[str]]
     """Every name and plural, with the labels that it covers."""
     anything: frozenset[str]
+    alike: dict[str, frozenset[str]]
     common: frozenset[str]
     hollow: frozenset[str]
     thinner_than: dict[str, float]
@@ -91,6 +92,7 @@ def vocabulary() -> Vocabulary:
         looks={label: source["looks"].get(label, [label]) for label in sizes},
         names=plurals | singulars,
         anything=frozenset(source["anything"]) | {plural(name) for name in source["anything"]},
+        alike={label: frozenset(group) for group in source["alike"] for label in group},
         common=labels_of(source["common"]),
         hollow=labels_of(source["hollow"]),
         thinner_than=limits("thinner_than"),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -96,21 +97,30 @@ class Grounder:
         first, _, rest = noun.partition(" ")
         if rest and first in known.colors and noun not in known.names:
             noun, colors = rest, colors or (first,)
-        if noun and noun not in known.anything and objects:
-            if all(item.embedding is None for item in objects):
-                raise CannotTell("I cannot tell what the objects are without colour images.")
-            fitting &= self.recogniser.fits(noun, objects)
-        if colors:
-            fitting &= np.any([self._colored(color, fitting) for color in colors], axis=0)
         for color in term.not_colors:
-            fitting &= ~self._colored(color, fitting)
-        return fitting
+            fitting &= ~self._colored(self.recogniser.color(color))
+        if not colors:
+            return self._named(noun, fitting)
+        found = np.zeros_like(fitting)
+        for color in colors:
+            meanings = self.recogniser.color(color)
+            options = (self._named(noun, fitting & self._colored([one])) for one in meanings)
+            found |= next((option for option in options if option.any()), False)
+        return found
 
-    def _colored(self, name: str, among: np.ndarray) -> np.ndarray:
+    def _named(self, noun: str, among: np.ndarray) -> np.ndarray:
+        if not noun or noun in vocabulary().anything or not among.any():
+            return among
+        if all(item.embedding is None for item in self.graph.objects):
+            raise CannotTell("I cannot tell what the objects are without colour images.")
+        found = among.copy()
+        found[among] = self.recogniser.fits(noun, list(compress(self.graph.objects, among)))
+        return found
+
+    def _colored(self, colors: Sequence[str]) -> np.ndarray:
         if len(self._colors) and not any(self._colors):
             raise CannotTell("I cannot tell colours with this sensor.")
-        options = (among & (self._colors == color) for color in self.recogniser.color(name))
-        return next((option for option in options if option.any()), np.zeros_like(among))
+        return np.isin(self._colors, colors)
 
     def _rank(self, relation: str, among: np.ndarray, anchors: np.ndarray | None) -> np.ndarray:
         """Lowest for the object that the superlative means."""
