@@ -27,7 +27,8 @@ _SCALE = 117.3
 """SigLIP's learned factor from a cosine to a logit."""
 _LIKELY = 0.3
 """The probability from which a label, or the labels that a name covers, may be put to an object."""
-_PILE = 8
+_POSSIBLE = 0.04
+"""The same for an object whose own label is hard to tell from those."""
 
 
 def crop(view: View) -> np.ndarray:
@@ -153,7 +154,11 @@ class Recogniser:
             exact = np.array([item.label in known[name] for item in objects], bool)
             if exact.any():
                 return exact
-            return softmax(self.logits(objects), axis=1) @ self._covered(name) >= _LIKELY
+            alike = [
+                vocabulary().alike.get(item.label, frozenset()) & known[name] for item in objects
+            ]
+            needed = [_POSSIBLE if labels else _LIKELY for labels in alike]
+            return softmax(self.logits(objects), axis=1) @ self._covered(name) >= needed
         likeness = self.likeness(name, objects)
         # "Wooden blocks" narrows a known name to those that look most like it.
         parts = name.split()
@@ -175,7 +180,7 @@ class Recogniser:
         return (COLORS[likeness.argmax()],) if stands_out else ()
 
 
-def _piles(objects: Sequence[SceneObject]) -> list[list[SceneObject]]:
+def _piles(objects: Sequence[SceneObject], least: int = 8) -> list[list[SceneObject]]:
     """Crowds of crumbs of one colour and height, each too few pixels across to tell apart."""
     groups = defaultdict(list)
     for item in objects:
@@ -186,7 +191,7 @@ def _piles(objects: Sequence[SceneObject]) -> list[list[SceneObject]]:
     for group in groups.values():
         height = np.median([item.size[2] for item in group])
         piles.append([item for item in group if abs(item.size[2] - height) < 0.003])
-    return [pile for pile in piles if len(pile) >= _PILE]
+    return [pile for pile in piles if len(pile) >= least]
 
 
 def _misspelt(word: str, known: list[str]) -> list[str]:

@@ -195,7 +195,7 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _destinations(query: Query, grounder: Grounder) -> np.ndarray:
-    """The box to put things in is an open one, if there is any, and a low one looks just like a tray."""
+    """A box to put things in is an open one, and a low one looks just like a tray."""
     phrase, objects = query.target, grounder.graph.objects
     trays = tuple(replace(t, noun="tray") if t.noun == "box" else t for t in phrase.terms)
     for terms in (phrase.terms, trays) if query.placement == "in" and trays != phrase.terms else ():
