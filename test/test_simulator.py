@@ -163,17 +163,18 @@ def test_a_cancel_in_mid_air_keeps_the_block(agent):
 
 
 def test_the_agent_gathers_a_pile(agent):
-    episode = tasks.make_episode("piles", "unseen", 1000)
+    episode = tasks.make_episode("piles", "unseen", 1001)  # A cube lies on a square's line.
     play(agent, episode)
-    assert episode.reward() > 0.95
+    assert episode.reward() == 1
 
 
 def test_the_agent_packs_by_name(agent, shared_data):
-    episode = tasks.make_episode("packing", "seen", 1000, shared_data / "meshes" / "ycb")
+    episode = tasks.make_episode("packing", "unseen", 1002, shared_data / "meshes" / "ycb")
     play(agent, episode)
     assert episode.reward() > 0.9
 
 
-def test_pushes_and_places_on_recorded_frames(shared_data):
+def test_pushes_and_places_on_recorded_frames(agent, shared_data, monkeypatch):
+    monkeypatch.setattr(actions, "Agent", lambda profile: agent)
     figures = actions.evaluate(shared_data, episodes=1)
     assert (figures["pushes"], figures["places"]) == (1, 1)

@@ -30,6 +30,7 @@ _REFRESH = 0.5
 _PAUSE = 1.0
 """The time taken to pass before a frame whose stamp is absent or does not advance."""
 _MOST_TRUST = 5
+_MARK = 0.005
 
 
 class ObjectMap:
@@ -171,6 +172,9 @@ class ObjectMap:
             track, seen, verdicts = overlap.track, overlap.seen, overlap.evidence.verdicts
             if seen in owners or track not in matches or overlap.known < 0.75:
                 continue
+            solid = np.ptp(seen.blob.bounds, axis=0).min() > _MARK
+            if solid and track.id and track.snapshot().size[2] < _MARK:
+                continue  # a crumb that lies on a mark is no piece of it
             under = (verdicts.instance == seen.instance) & (verdicts.state == SEEN)
             if under.sum() > 3:
                 same = verdicts.agrees[under].mean() > 0.6

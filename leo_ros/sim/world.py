@@ -75,9 +75,9 @@ class World:
             pose, paint = self.pose(index), thing.scan.texture if thing.scan else thing.color
             models.append(Model(placed(mesh, pose.position, pose.orientation), paint))
         own = self.model.body_rootid[self.model.geom_bodyid] == self.model.body("arm").id
-        models += [self._link(geom) for geom in np.flatnonzero(own)]
-        frame, index = camera.shoot(models, _TABLE, self.time, round(self.time / STEP))
-        return frame, np.where(index > len(self.things), -1, index)
+        models += [self._link(geom) for geom in np.flatnonzero(own).tolist()]
+        frame, ids = camera.shoot(models, _TABLE, self.time, round(self.time / STEP))
+        return frame, np.where(ids > len(self.things), -1, ids)
 
     def _link(self, geom: int) -> Model:
         x, y, z = 2 * self.model.geom_size[geom]

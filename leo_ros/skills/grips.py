@@ -107,7 +107,7 @@ def antipodal(graph: SceneGraph, index: int, tool: Gripper, attempt: int = 0) ->
 def _neighbours(graph: SceneGraph, index: int, reach: float) -> np.ndarray:
     close = graph.distances[index] < (graph.bulk + graph.bulk[index]) / 2 + reach
     close[index] = False
-    return np.concatenate([np.zeros((0, 3)), *map(graph.points, np.flatnonzero(close))])
+    return np.concatenate([np.zeros((0, 3)), *map(graph.points, np.flatnonzero(close).tolist())])
 
 
 def _choose(cost: np.ndarray, places: np.ndarray, attempt: int, apart: float) -> int:

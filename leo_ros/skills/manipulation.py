@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leo_ros.errors import Ambiguous
-from leo_ros.models.leo.query import Phrase, Query
+from leo_ros.models.leo.query import Phrase, Query, Term
 from leo_ros.models.recognition import is_hollow
 from leo_ros.perception.graph import DIRECTIONS, FLAT, SceneGraph
 from leo_ros.perception.vocabulary import vocabulary
@@ -25,6 +25,8 @@ _CRUMB = 0.035
 _PILE = 4
 _CLEAR_LEAD = 2.0
 """In logits."""
+_UNMISTAKABLE = 12.5
+"""Near the logit at which SigLIP itself takes a picture and a text for a pair."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,9 @@ def motion(
     if isinstance(tool, Gripper):
         grip = grips.antipodal(graph, index, tool, attempt)
     else:
-        grip = grips.suction(graph, index, tool or Suction(), attempt)
+        grip = grips.suction(
+            graph, index, tool if isinstance(tool, Suction) else Suction(), attempt
+        )
     pick = poses.tool_pose(graph, grip.point, grip.yaw, grip.normal)
     if query.intent == "pick":
         return Action("pick", pick, None, own, None, grip.width)
@@ -152,7 +156,7 @@ def allot(query: Query, graph: SceneGraph, things: np.ndarray, targets: np.ndarr
     if len(targets):
         done = _in_place(graph, query.placement, targets)
     else:
-        done = (query.placement == "table") & ~graph.held.any(axis=1)
+        done = (query.placement == "table") & (graph.held.sum(axis=1) == 0)
     waiting = sorted(
         things[~done[things]],
         key=lambda i: (graph.held[:, i].sum(), np.linalg.norm(graph.centers[i, :2])),
@@ -173,11 +177,11 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
     """Indices of the things to move and of the possible destinations; never the same object."""
     if not query.thing.terms:
         raise CannotTell("I cannot tell what to move.")
-    if query.thing.quantity == "all":
+    if query.thing.quantity == "all" and len(query.thing.terms) > 1:
         # "The apple and the banana": each must be there.
         for term in query.thing.terms:
             grounder.find(replace(query.thing, terms=(term,), relation="none", anchors=()))
-    things = grounder.find(query.thing)
+    things = _things(query.thing, grounder)
     if query.intent == "pick" or query.placement == "table":
         return things, things[:0]
     if not query.target.terms:
@@ -192,6 +196,20 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
     # "A block on a block": the lowest one stays.
     base = targets[[grounder.graph.bottoms[targets].argmin()]]
     return np.setdiff1d(things, base), base
+
+
+def _things(phrase: Phrase, grounder: Grounder) -> np.ndarray:
+    """A pear may be labelled a lime, and still look unmistakably like the word "pear"."""
+    try:
+        return grounder.find(phrase)
+    except Absent:
+        noun = phrase.terms[0].noun
+        if not noun or phrase != Phrase((Term(noun),), quantity=phrase.quantity):
+            raise
+        sure = grounder.recogniser.likeness(noun, grounder.graph.objects) > _UNMISTAKABLE
+        if not sure.any():
+            raise
+        return np.flatnonzero(sure)
 
 
 def _destinations(query: Query, grounder: Grounder) -> np.ndarray:

@@ -15,7 +15,7 @@ def touching(graph: SceneGraph, index: int) -> list[int]:
     close = graph.distances[index] < (graph.bulk + graph.bulk[index]) / 2
     close[index] = False
     own = KDTree(graph.points(index))
-    gaps = {int(i): own.query(graph.points(i))[0].min() for i in np.flatnonzero(close)}
+    gaps = {i: own.query(graph.points(i))[0].min() for i in np.flatnonzero(close).tolist()}
     return [i for i, gap in gaps.items() if gap < _TOUCH]
 
 
@@ -30,7 +30,7 @@ def without_scraps(graph: SceneGraph, found: np.ndarray) -> np.ndarray:
         within = graph.distances[piece, whole] < 0.6 * graph.sizes[whole, 0]
         shard = (
             within
-            and spreads[-1] < 0.3 * spreads[0]
+            and spreads[-1] < 0.45 * spreads[0]
             and graph.bottoms[piece] < graph.tops[whole] - _TOUCH
         )
         return bool(shard or graph.bulk[piece] < 0.25 * graph.bulk[whole])

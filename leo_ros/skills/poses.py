@@ -67,7 +67,7 @@ def resting_place(
 
 def _on(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, float]:
     """The lowest spot within the target's outline; of equals, the least turned and most central."""
-    holding = [target, *(load for load in np.flatnonzero(graph.held[:, target]) if load != index)]
+    holding = [target, *(int(i) for i in np.flatnonzero(graph.held[:, target]) if i != index)]
     surface = np.concatenate([graph.points(part) for part in holding])
     middle, size, yaw = _footprint(graph, index, target)
     half, askew = size / 2, graph.yaw(target) - yaw
