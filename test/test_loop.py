@@ -235,3 +235,15 @@ def test_a_load_that_someone_takes_is_forgotten():
     cell.robot.run("pick")
     cell.held = None
     assert cell.robot.run("one").code == Code.DONE
+
+
+def test_an_object_that_keeps_falling_out_is_given_up():
+    cell = Cell()
+    home = cell.objects[2].center
+
+    def roll_back(feedback):
+        if feedback.stage == "park":
+            cell.shift(2, home - cell.objects[2].center)
+
+    result = cell.robot.run("one", roll_back)
+    assert (result.code, len(result.actions)) == (Code.NO_PROGRESS, 3)

@@ -50,7 +50,11 @@ class SimArm:
             self.kinematics.inverse(pose)
 
     def move(self, pose: Pose, halt: Halt) -> None:
-        goal = self.kinematics.inverse(pose)
+        goal, here = self.kinematics.inverse(pose), self.pose()
+        if here.position[2] < pose.position[2] - 0.01:  # An interrupted motion left it low.
+            self.slide(
+                Pose(np.array([*here.position[:2], pose.position[2]]), here.orientation), halt
+            )
         goal[5] = self.joints[5] + (goal[5] - self.joints[5] + np.pi) % (2 * np.pi) - np.pi
         self._swing(goal, halt)
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.skills.arm import Arm, Code, Failure
@@ -17,7 +19,7 @@ from leo_ros.skills.task import Task
 from leo_ros.skills.tools import Tool
 
 _TRIES = 3
-"""Picks of one object, and pushes of one piece, before the goal is given up."""
+"""Motions for one object before the goal is given up."""
 _CODES = {
     NoGrip: Code.NO_GRIP,
     Ambiguous: Code.AMBIGUOUS,
@@ -54,8 +56,9 @@ class Result:
 class Manipulator:
     """Runs one goal at a time; `stop` may be called from any thread.
 
-    `look(labelled)` returns the newest map, stamped on the same clock as `clock()`. It needs
-    colours always, and labels only if asked. Until `execute` is set, goals are only planned.
+    `look(labelled)` waits a little for a new frame and returns the map, stamped on the same clock
+    as `clock()`. It needs colours always, and labels only if asked. Until `execute` is set, goals
+    are only planned.
     """
 
     def __init__(
@@ -163,11 +166,12 @@ class Manipulator:
                 self._moved = self._clock()
             if action.primitive == "pick" and setback is None:
                 break
-            tries, last = task.record(action, setback is None), action.object_id
+            tries, last = task.record(action, setback is None), action
             self._sequence.park()
+            self._moved = self._clock()
             scene = self._scene()
             action = task.next_action(scene)
-            if action is not None and tries >= _TRIES and (setback or action.object_id == last):
+            if action is not None and tries >= _TRIES and (setback or _repeats(action, last)):
                 raise setback or Failure(Code.NO_PROGRESS, "The object does not stay in place.")
         return Code.DONE
 
@@ -218,3 +222,9 @@ class Manipulator:
         if self._feedback is not None:
             action = self._actions[-1] if self._actions else None
             self._feedback(Feedback(stage, len(self._actions), action))
+
+
+def _repeats(action: Action, last: Action) -> bool:
+    """A heap may rightly be pushed many times, but not from one spot."""
+    same_spot = np.allclose(action.pick.position, last.pick.position, atol=0.005)
+    return action.object_id == last.object_id and (same_spot or action.primitive != "push")
