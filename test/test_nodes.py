@@ -220,9 +220,13 @@ def test_a_walk_round_a_real_cabinet_gives_one_cabinet(shared_data):
     def objects():
         return convert.scene_from_message(client.scene).objects
 
+    def there():
+        """The hall's far walls hold other things; the floor round the cabinet is bare."""
+        return [thing for thing in objects() if np.linalg.norm(thing.center - centre) < 0.6]
+
     def finished():
-        # The hall's far walls hold other things; the floor round the cabinet is bare.
-        seen_there.update(o.id for o in objects() if np.linalg.norm(o.center - centre) < 0.6)
+        # At this frame rate a new object shows at once, so a sliver of a face may show for a frame.
+        seen_there.update(thing.id for thing in there() if thing.size.min() > 0.1)
         playback = client.diagnostics.get("/leo_player: playback")
         return playback and playback.message == "finished" and not client.scene.unlabelled
 
@@ -233,5 +237,5 @@ def test_a_walk_round_a_real_cabinet_gives_one_cabinet(shared_data):
     ):
         client.until(finished, "the end of the recording")
     (cabinet,) = (thing for thing in objects() if "cabinet" in thing.label)
-    assert seen_there == {cabinet.id}
+    assert seen_there == {thing.id for thing in there()} == {cabinet.id}
     assert cabinet.size == pytest.approx([0.8, 0.5, 0.6], abs=0.1)
