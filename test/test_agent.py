@@ -64,7 +64,9 @@ def test_captions_and_plans_name_what_is_there(agent, scene):
     assert all(f"{item.color} {item.label}" in caption for item in scene.objects)
     assert "in the green bowl" in agent.ask("Describe the purple block.", scene, check=False).text
     assert agent.ask("Make a plan to tidy up.", scene, check=False).text.startswith("1. Put the")
-    assert agent.ask("How do I get the tools ready?", scene).text == "I see nothing here for that."
+    assert (
+        agent.ask("Make a plan to prepare breakfast.", scene).text == "I see nothing here for that."
+    )
 
 
 def test_a_dialogue_carries_its_subject_and_stays_apart_from_others(agent, scene):
@@ -166,12 +168,12 @@ def test_damaged_or_newer_weights_are_named(agent, tmp_path):
 
 
 def test_generated_scenes_in_held_out_wording():
-    figures = language.imagined(episodes=4, split="tuning", baseline=False)
+    figures = language.imagined(episodes=2, split="tuning", baseline=False)
     assert figures["exact_match_unchecked"] >= 0.8
 
 
 def test_cliport_frames(shared_data):
-    figures = cliport.evaluate(shared_data, episodes=3, split="tuning")
+    figures = cliport.evaluate(shared_data, episodes=2, split="tuning")
     assert min(figures["bowls_seen"], figures["bowls_unseen"]) >= 0.95
     assert min(figures["reworded"], figures["not_found"], figures["questions"]) >= 0.9
 

@@ -24,7 +24,8 @@ _ACTION_TOKENS = 6
 
 def benchmark(episodes: int = 7, seed: int = 0, profile: str = "nano") -> dict[str, float]:
     """Our times run from the map to the result. The peer is handed its prompt ready-made."""
-    agent, figures = Agent(profile), {}
+    agent = Agent(profile)
+    figures: dict[str, float] = {}
     for size, count in SCENES.items():
         rng = np.random.default_rng(seed)
         scene = layouts.imagine(rng, agent.recogniser, list(vocabulary().sizes), count).scene

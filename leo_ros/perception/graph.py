@@ -65,7 +65,7 @@ class SceneGraph:
     def held(self) -> np.ndarray:
         """i is in or on j, directly or in a stack."""
         over = self._others & (self.distances < self.bulk / 2)
-        for j in np.flatnonzero(over.any(axis=0)):
+        for j in np.flatnonzero(over.any(axis=0)).tolist():
             over[over[:, j], j] = self.covers(j, self.centers[over[:, j], :2])
         rise = self.bottoms[:, None] - self.tops
         higher = self.centers[:, None, 2] > self.centers[:, 2]

@@ -81,7 +81,7 @@ def vocabulary() -> Vocabulary:
 
     for name, parts in source["sets"].items():
         covered[name] |= labels_of(parts)
-    colors = {color: (color,) for color in source["colors"]}
+    colors: dict[str, tuple[str, ...]] = {color: (color,) for color in source["colors"]}
     for color, others in source["colors"].items():
         for name in others:
             colors[name] = (*colors.get(name, ()), color)

@@ -82,7 +82,8 @@ def imagine(
     palette = rng.choice(COLORS, rng.integers(2, 10))
     ground = -rng.uniform(0.3, 1.2)
     objects: list[SceneObject] = []
-    shapes, supports = [], []
+    shapes: list[str] = []
+    supports: list[int | None] = []
     for index in range(count):
         label, color, shape = (str(rng.choice(options)) for options in (kinds, palette, SHAPES))
         free = [i for i in range(index) if i not in supports and shapes[i] != "elongated"]

@@ -252,7 +252,7 @@ class _Reporter:
         graph = self.graph
         stores = [i for i, item in enumerate(graph.objects) if item.label in _STORAGE]
         loose = (graph.bulk < 0.5) & ~graph.held[:, stores].any(axis=1)
-        movable = [i for i in np.flatnonzero(loose) if i not in stores]
+        movable = [i for i in np.flatnonzero(loose).tolist() if i not in stores]
         store = max(stores, key=lambda i: graph.radii[i], default=None)
         fitting = [store is not None and graph.radii[i] < graph.radii[store] for i in movable]
         return self.steps(

@@ -148,18 +148,18 @@ class Grounder:
         if relation == "small":
             return graph.bulk < graph.bulk[among].min() * _ALIKE
         if relation == "empty":
-            return ~graph.held.any(axis=0)
+            return graph.held.sum(axis=0) == 0
         if anchors is None:
             return self._related_to_robot(relation)
         if relation == "between":
-            ends = np.flatnonzero(anchors)
+            ends = np.flatnonzero(anchors).tolist()
             gaps = [graph.between(a, b) for a in ends for b in ends if a < b]
             return ~anchors & np.any(gaps, axis=0)
         if relation == "other":
             return ~anchors
         if relation == "not_in":
             return ~anchors & ~graph.held[:, anchors].any(axis=1)
-        return self._pairs(relation)[:, anchors].any(axis=1)
+        return self._pairs(relation) @ anchors
 
     def _pairs(self, relation: str) -> np.ndarray:
         graph = self.graph
