@@ -46,6 +46,14 @@ def is_hollow(item: SceneObject) -> bool:
     return bool(0.015 < item.size[2] < 0.6 and len(sectors) >= 7 and (high & central).mean() < 0.01)
 
 
+def is_outline(item: SceneObject) -> bool:
+    """Whether it is a rectangle drawn on its support. What lies in one misleads SigLIP."""
+    if item.size[2] > 0.004 or item.size[1] < 0.04:
+        return False
+    local = (item.points - item.center) @ Rotation.from_quat(item.orientation).as_matrix()
+    return bool(((np.abs(local) > 0.4 * item.size)[:, :2].any(axis=1)).mean() > 0.9)
+
+
 class Recogniser:
     def __init__(self, model: siglip.Siglip) -> None:
         self.model = model
@@ -135,6 +143,8 @@ class Recogniser:
         hollow = np.array([is_hollow(item) for item in objects], bool)[:, None]
         wrong_form = (shortest > self._thinner * longest) | (sizes[:, 2:] < self._taller * longest)
         penalty = np.minimum(6 * misfit, 7) + 5 * wrong_form + 5 * (hollow & self._solid)
+        outline = np.array([is_outline(item) for item in objects], bool)[:, None]
+        penalty = penalty + 6 * (outline & (self.labels != "square"))
         return _SCALE * likeness + self._prior - penalty
 
     def meanings(self, objects: Sequence[SceneObject]) -> np.ndarray:
