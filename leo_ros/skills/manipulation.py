@@ -206,7 +206,9 @@ def _things(phrase: Phrase, grounder: Grounder) -> np.ndarray:
         noun = phrase.terms[0].noun
         if not noun or phrase != Phrase((Term(noun),), quantity=phrase.quantity):
             raise
-        sure = grounder.recogniser.likeness(noun, grounder.graph.objects) > _UNMISTAKABLE
+        recogniser, objects = grounder.recogniser, grounder.graph.objects
+        rival = recogniser.logits(objects).max(axis=1) - _CLEAR_LEAD
+        sure = recogniser.likeness(noun, objects) > np.maximum(rival, _UNMISTAKABLE)
         if not sure.any():
             raise
         return np.flatnonzero(sure)
