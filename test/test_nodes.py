@@ -225,8 +225,7 @@ def test_a_walk_round_a_real_cabinet_gives_one_cabinet(shared_data):
         return [thing for thing in objects() if np.linalg.norm(thing.center - centre) < 0.6]
 
     def finished():
-        # At this frame rate a new object shows at once, so a sliver of a face may show for a frame.
-        seen_there.update(thing.id for thing in there() if thing.size.min() > 0.1)
+        seen_there.update(thing.id for thing in there())
         playback = client.diagnostics.get("/leo_player: playback")
         return playback and playback.message == "finished" and not client.scene.unlabelled
 

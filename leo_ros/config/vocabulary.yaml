@@ -39,7 +39,7 @@ things:
     bicycle: [170, bike]
   container:
     bowl: [15, dish, basin]
-    box: [[9, 60], cardboard box, carton, package, parcel, crate]
+    box: [[9, 50], cardboard box, carton, package, parcel, crate]
     basket: [32]
     tray: [35]
     bucket: [28, pail]
@@ -335,6 +335,7 @@ taller_than:
 anything: [object, thing, item, one, stuff, anything, something, everything, piece, article, shape]
 
 # What a label looks like, where its bare name misleads SigLIP. The best of them counts.
+# Between labels that share a look, size decides.
 looks:
   block: [cube, toy block, small colored cube]
   ball: [ball, plain sphere]
@@ -366,7 +367,7 @@ looks:
   drill: [power drill]
   saw: [hand saw]
   cable: [tangle of cables]
-  cabinet: [cabinet, cabinet with drawers]
+  cabinet: [cabinet, cabinet with drawers, plain rectangular cuboid]
   square: [square outline, flat square patch]
   circle: [circle outline, flat round patch]
 

@@ -74,11 +74,15 @@ class ObjectMap:
             fresh = not any(track.id for track in self._tracks)
             owners, cut = self._integrate(capture, elapsed, trusted=masks is not None)
             # In a stream, a new object waits a few frames, so that flicker never shows.
-            at_once = fresh or cut or masks is not None or elapsed >= _PATIENCE / 2
+            at_once = fresh or cut or masks is not None or elapsed >= _PAUSE
+            slow = elapsed >= _PATIENCE / 2
+            known = [track for track in owners.values() if track.id]
             ids = np.zeros(capture.count + 1, np.int32)
             for seen, track in owners.items():
-                if not track.id and (at_once or track.sightings >= ESTABLISHED):
-                    track.id = self._last_id = self._last_id + 1
+                if not track.id:
+                    wait = 1 + _within(track, known) if slow else ESTABLISHED
+                    if at_once or track.sightings >= wait:
+                        track.id = self._last_id = self._last_id + 1
                 ids[seen.instance] = track.id
         return ids.take(raster.restore(capture.found.ids))
 
@@ -234,6 +238,14 @@ class ObjectMap:
             else:
                 track.restart(capture, seen, self._now)
         return track
+
+
+def _within(track: Track, others: list[Track]) -> bool:
+    """Whether a new track lies in a known one's bounds, and so may be a piece that split off."""
+    centre = track.blob.centre
+    return any(
+        (o.blob.bounds[0] < centre).all() and (centre < o.blob.bounds[1]).all() for o in others
+    )
 
 
 def _unmoved(overlap: Overlap) -> bool:
