@@ -25,6 +25,8 @@ UNSEEN_COLORS = ("orange", "purple", "pink", "white")
 """CLIPort's unseen colours. No sample about moving things names them, or a synonym."""
 ACTING = (*MOTIONS, "no_motion", "unsupported", "several", "plan_move")
 _COMMON = ("block", "cube", "bowl", "box", "cup", "ball", "book", "dish", "brick", "square", "tray")
+_TWO_FACED = ("can", "can", "soup can", "saw", "watch", "lock")
+"""Names that are also verbs, and need more practice."""
 _SPOKEN = {
     "count": 0.35, "exists": 0.15, "color": 0.5, "name": 0.7, "unknown": 0.2, "same": 0.0,
     "put": 0.08, "push": 0.08, "pick": 0.15, "no_motion": 0.06, "unsupported": 0.15, "several": 0.3,
@@ -128,7 +130,9 @@ class Sampler:
         return not self.unseen_colors.isdisjoint(text.split())
 
     def _noun(self, rng: Random) -> str:
-        return rng.choice(rng.choices([self.names, _COMMON, self.any_words], [6, 2, 2])[0])
+        pools = [self.names, _COMMON, _TWO_FACED, self.any_words]
+        modifiers = rng.sample(self.any_words, rng.choices([0, 1, 2], [18, 1, 1])[0])
+        return " ".join([*modifiers, rng.choice(rng.choices(pools, [12, 4, 1, 3])[0])])
 
     def _color(self, rng: Random) -> str:
         shade = rng.choices(["", "dark ", "light ", "bright ", "pale ", "deep "], [60, *[1] * 5])[0]

@@ -27,8 +27,8 @@ _MESHES = {
 
 
 def held_out(label: str) -> bool:
-    """A tenth of the labels, and four that the tabletop can render, never appear in training."""
-    return label in ("bottle", "can", "mug", "plate") or zlib.crc32(label.encode()) % 10 == 3
+    """A tenth of the labels, and three that the tabletop can render, never appear in training."""
+    return label in ("bottle", "mug", "plate") or zlib.crc32(label.encode()) % 10 == 3
 
 
 @dataclass(frozen=True)
