@@ -170,13 +170,14 @@ class Recogniser:
             needed = [_POSSIBLE if labels else _LIKELY for labels in alike]
             return softmax(self.logits(objects), axis=1) @ self._covered(name) >= needed
         likeness = self.likeness(name, objects)
-        # "Wooden blocks" narrows a known name to those that look most like it.
-        parts = name.split()
+        # "Wooden blocks" narrows a known name to those that look most like it, and "engine block"
+        # to none, unless one does look like that.
+        parts, best = name.split(), self.logits(objects).max(axis=1)
         endings = [" ".join(parts[start:]) for start in range(1, len(parts))]
         bases = [end for end in endings if end in known] or _misspelt(parts[-1], list(known))
         if bases and (based := self.fits(bases[0], objects)).any():
-            return based & (likeness > likeness[based].max() - 7)
-        return likeness > self.logits(objects).max(axis=1) + 1
+            return based & (likeness > np.maximum(likeness[based].max() - 7, best - 9.5))
+        return likeness > best + 1
 
     def color(self, name: str) -> tuple[str, ...]:
         """The colours that `name` can mean, likeliest first; none if it is not a colour."""
