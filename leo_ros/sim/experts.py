@@ -9,6 +9,7 @@ from leo_ros.models.leo.query import Phrase, Query
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.sim.layouts import sample
 from leo_ros.sim.shapes import make_mesh
 from leo_ros.sim.tasks import Episode
 from leo_ros.sim.world import World
@@ -20,13 +21,8 @@ def true_scene(world: World) -> Scene:
     rng, objects = np.random.default_rng(0), []
     for index, thing in enumerate(world.things):
         vertices, triangles = thing.scan.mesh if thing.scan else make_mesh(thing.name, thing.size)
-        corners, count = vertices[triangles], 1024 if thing.size[0] > 0.015 else 64
-        areas = np.linalg.norm(np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1)), axis=1)
-        chosen = corners[rng.choice(len(corners), count, p=areas / areas.sum())]
-        local, pose = (
-            np.einsum("nc,ncx->nx", rng.dirichlet([1] * 3, count), chosen),
-            world.pose(index),
-        )
+        local = sample(vertices, triangles, 1024 if thing.size[0] > 0.015 else 64, rng)
+        pose = world.pose(index)
         points = Rotation.from_quat(pose.orientation).apply(local) + pose.position
         box = upright_box(points, np.eye(3))
         objects.append(SceneObject(index + 1, *box, points.astype(np.float32), label=thing.name))

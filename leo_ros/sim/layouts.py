@@ -56,15 +56,31 @@ def surface(shape: str, rng: np.random.Generator, count: int = 256) -> np.ndarra
     }[shape]
     edges = 0.1 * np.array([1, *rng.uniform(low, high)])
     edges[0] *= 1.35 if mesh == "mug" else 1
-    vertices, triangles = make_mesh(mesh, edges)
+    eye = np.array([*rng.normal(size=2), rng.uniform(0.4, 2)])
+    points = sample(*make_mesh(mesh, edges), count, rng, None if rng.random() < 0.2 else eye)
+    return points + rng.normal(0, rng.uniform(0, 0.003), points.shape)
+
+
+def sample(
+    vertices: np.ndarray,
+    triangles: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+    eye: np.ndarray | None = None,
+) -> np.ndarray:
+    """Points spread over a mesh, or over its side that faces the direction `eye`."""
     corners = vertices[triangles]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    eye = np.array([*rng.normal(size=2), rng.uniform(0.4, 2)])
-    weights = np.linalg.norm(normals, axis=1) if rng.random() < 0.2 else normals @ eye
-    weights = np.maximum(weights, 1e-15)
+    weights = np.maximum(np.linalg.norm(normals, axis=1) if eye is None else normals @ eye, 1e-15)
     chosen = corners[rng.choice(len(corners), count, p=weights / weights.sum())]
-    points = np.einsum("nc,ncx->nx", rng.dirichlet(np.ones(3), count), chosen)
-    return points + rng.normal(0, rng.uniform(0, 0.003), points.shape)
+    return np.einsum("nc,ncx->nx", rng.dirichlet(np.ones(3), count), chosen)
+
+
+def look(label: str, recogniser: Recogniser, rng: np.random.Generator) -> np.ndarray:
+    """A stand-in for an image's embedding: the label's own, with noise."""
+    embedding = recogniser.label_embeddings[list(vocabulary().sizes).index(label)]
+    embedding = embedding + rng.normal(0, rng.uniform(0.02, 0.08), embedding.shape)
+    return embedding / np.linalg.norm(embedding)
 
 
 def paint(color: str, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -103,10 +119,8 @@ def imagine(
             rise = objects[support].size[2] * (-0.4 if shapes[support] == "bowl-shaped" else 0.5)
             base = objects[support].center + np.array([0, 0, rise])
         center, turn = base + size * (0, 0, 0.5), Rotation.from_euler("z", rng.uniform(0, 6.3))
-        look = recogniser.label_embeddings[list(vocabulary().sizes).index(label)]
-        look = look + rng.normal(0, rng.uniform(0.02, 0.08), look.shape)
         placed = (turn.apply(points) + center).astype(np.float32)
-        colors, embedding = paint(color, len(points), rng), look / np.linalg.norm(look)
+        embedding, colors = look(label, recogniser, rng), paint(color, len(points), rng)
         objects.append(
             SceneObject(
                 index + 1, center, size, turn.as_quat(), placed, colors, label, color, embedding

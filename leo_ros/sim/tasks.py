@@ -31,6 +31,8 @@ _BLOCK, _BOWL = (0.04, 0.04, 0.04), (0.114, 0.114, 0.035)
 _AREA = np.array([(0.25, -0.5), (0.75, 0.5)])
 _REACH = 0.8
 _DONE = 0.99
+Layout = tuple[str, list[Thing], list[int], list[int]]
+"""An instruction, the things, and the indices of those to move and of their goals."""
 
 
 @dataclass(eq=False)
@@ -85,7 +87,10 @@ def make_episode(task: str, split: str, seed: int, meshes: Path | None = None) -
             raise InputError("Packing needs a folder of textured meshes.")
         return _packing(rng, split, meshes)
     colors = rng.permutation(UNSEEN_COLORS if split == "unseen" else SEEN_COLORS).tolist()
-    return (_bowls if task == "bowls" else _piles)(rng, colors)
+    text, things, wanted, goals = LAYOUTS[task](rng, colors)
+    world = World(things, Suction() if task == "bowls" else Spatula())
+    world.wait(0.2)
+    return Episode(task, world, [text], len(wanted) + 1 if task == "bowls" else 20, wanted, goals)
 
 
 def is_unseen(name: str) -> bool:
@@ -122,7 +127,7 @@ def plain(name: str, size: tuple[float, ...], color: str, fixed: bool = False) -
     )
 
 
-def _bowls(rng: np.random.Generator, colors: list[str]) -> Episode:
+def _bowls(rng: np.random.Generator, colors: list[str]) -> Layout:
     bowls = int(rng.integers(1, 4))
     blocks = int(rng.integers(1, bowls + 1))
     things: list[Thing] = []
@@ -133,14 +138,11 @@ def _bowls(rng: np.random.Generator, colors: list[str]) -> Episode:
     for color in [color for color in COLORS if color not in colors[:2]][:6]:
         name, size = ("block", _BLOCK) if rng.random() < 0.5 else ("bowl", _BOWL)
         scatter(rng, things, plain(name, size, color), 0)
-    world = World(things, Suction())
-    world.wait(0.2)
     text = f"put the {colors[0]} blocks in a {colors[1]} bowl"
-    wanted = list(range(bowls, bowls + blocks))
-    return Episode("bowls", world, [text], blocks + 1, wanted, list(range(bowls)))
+    return text, things, list(range(bowls, bowls + blocks)), list(range(bowls))
 
 
-def _piles(rng: np.random.Generator, colors: list[str]) -> Episode:
+def _piles(rng: np.random.Generator, colors: list[str]) -> Layout:
     things: list[Thing] = []
     for color in colors[1:3]:
         scatter(rng, things, plain("square", (0.12, 0.12, 0.001), color, fixed=True), 0.055)
@@ -153,10 +155,11 @@ def _piles(rng: np.random.Generator, colors: list[str]) -> Episode:
     for spot in spots:
         turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi)).as_quat()
         things.append(replace(cube, position=np.array([*spot, 0.005]), orientation=turn))
-    world = World(things, Spatula())
-    world.wait(0.2)
     text = f"push the pile of {colors[0]} blocks into the {colors[1]} square"
-    return Episode("piles", world, [text], 20, list(range(2, 52)), [0])
+    return text, things, list(range(2, 52)), [0]
+
+
+LAYOUTS = {"bowls": _bowls, "piles": _piles}
 
 
 def _packing(rng: np.random.Generator, split: str, meshes: Path) -> Episode:

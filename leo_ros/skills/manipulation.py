@@ -86,7 +86,7 @@ def motion(
     if target is not None and _sweeping(query, graph, things, targets):
         width = (tool if isinstance(tool, Spatula) else Spatula()).width
         index, start, end = pushes.sweep(graph, [i for i, _ in planned], target, width)
-        return _push(graph, index, destination, start, end, 0.008)
+        return push(graph, index, destination, start, end, 0.008)
     around = (
         targets.tolist() if query.placement == "between" else [] if target is None else [target]
     )
@@ -95,7 +95,7 @@ def motion(
         end = poses.resting_place(graph, index, query.placement, around)[0]
         heading = (end - centre)[:2] / max(np.linalg.norm((end - centre)[:2]), 1e-9)
         behind = ((centre - graph.points(index))[:, :2] @ heading).max()
-        return _push(graph, index, destination, centre, end, float(behind))
+        return push(graph, index, destination, centre, end, float(behind))
     if isinstance(tool, Gripper):
         grip = grips.antipodal(graph, index, tool, attempt)
     else:
@@ -112,7 +112,7 @@ def motion(
     return Action("pick_place", pick, place, own, destination, grip.width)
 
 
-def _push(
+def push(
     graph: SceneGraph,
     index: int,
     destination: int | None,

@@ -13,7 +13,7 @@ from leo_ros.perception.graph import DIRECTIONS, SceneGraph
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.skills import pieces
 
-_DROP = 0.005
+DROP = 0.005
 """Height above its resting place at which an object is let go."""
 _CLEARANCE = 0.02
 _ROOMY = 0.17
@@ -62,7 +62,7 @@ def resting_place(
     if not free.any():
         raise NotFound("I see no free space there.")
     ground = graph.bottoms[[anchors[0], *np.flatnonzero(graph.held[anchors[0]])]].min()
-    return np.array([*spots[free.argmax()], ground + _DROP]), 0.0
+    return np.array([*spots[free.argmax()], ground + DROP]), 0.0
 
 
 def _on(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, float]:
@@ -85,7 +85,7 @@ def _on(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, float]:
         best = (floors < floors.min() + 0.01).argmax()
         cost = floors[best] - 4 * room.clip(max=0).sum() + 0.01 * (turn != 0) + 0.002 * abs(turn)
         spot = spots[best] + plane_axes(turn) @ (graph.centers[index, :2] - middle)
-        options.append((cost, np.array([*spot, floors[best] + _DROP]), float(turn)))
+        options.append((cost, np.array([*spot, floors[best] + DROP]), float(turn)))
     return min(options, key=lambda option: option[0])[1:]
 
 

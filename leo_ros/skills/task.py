@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +22,17 @@ class Task:
     """Words are tied to objects at the first look. Read anew after each move, "a block", "the
     nearest one" or "the empty bowl" would mean another object every time."""
 
-    def __init__(self, query: Query, grounder: Grounder, tool: Tool | None = None) -> None:
-        self.query, self.tool = query, tool
+    def __init__(
+        self,
+        query: Query,
+        grounder: Grounder,
+        tool: Tool | None = None,
+        motion: Callable[..., Action | None] = manipulation.motion,
+    ) -> None:
+        self.query, self.tool, self._motion = query, tool, motion
         graph = grounder.graph
         things, targets = manipulation.choose(query, grounder)
-        self.first = manipulation.motion(query, graph, things, targets, tool)
+        self.first = motion(query, graph, things, targets, tool)
         """The first motion; None if there is nothing to do."""
         self._things = [graph.objects[i] for i in things]
         if query.thing.quantity != "all" and self.first is not None:
@@ -54,7 +61,7 @@ class Task:
         if not (planned := manipulation.allot(self.query, graph, *chosen)):
             return None
         attempt = self._tries[graph.objects[planned[0][0]].id]
-        return manipulation.motion(self.query, graph, *chosen, self.tool, attempt)
+        return self._motion(self.query, graph, *chosen, self.tool, attempt)
 
     def _follow_targets(self, graph: SceneGraph) -> list[int]:
         """A destination that fills up may get a new id, but it stays where it was."""
