@@ -82,12 +82,19 @@ class Camera:
         frame_id: str = "world",
     ) -> tuple[Frame, np.ndarray]:
         """A posed frame of any meshes on the table, and each pixel's model, counted from 1."""
-        unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
-        rays = unit @ self.pose[:3, :3].T.astype(np.float32)
         floor = placed(make_mesh("box", (12, 12, 0.02)), (0, 0, -0.76))
         table = placed(make_mesh("box", (1.3, 1.7, 0.04)), (0.55, 0, -0.02))
-        models = [Model(floor, _FLOOR_COLOR), Model(table, table_color), *models]
-        depth, index, rgb = _cast(models, self.pose[:3, 3].astype(np.float32), rays)
+        stage = Stage([Model(floor, _FLOOR_COLOR), Model(table, table_color), *models])
+        frame, index = self.capture(stage, stamp, seed, frame_id)
+        return frame, np.maximum(index.astype(np.int32) - 1, 0)
+
+    def capture(
+        self, stage: Stage, stamp: float | None = None, seed: int = 0, frame_id: str = "world"
+    ) -> tuple[Frame, np.ndarray]:
+        """A posed frame, and each pixel's model."""
+        unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
+        rays = unit @ self.pose[:3, :3].T.astype(np.float32)
+        depth, index, rgb = stage.cast(self.pose[:3, 3].astype(np.float32), rays)
         if self.noise:
             rng = np.random.default_rng(seed)
             # Stereo matching correlates the error over a few pixels.
@@ -96,45 +103,53 @@ class Camera:
             rgb += 2 * rng.standard_normal(rgb.shape, np.float32)
         image = rgb.clip(0, 255).astype(np.uint8)
         frame = Frame.from_rgbd(image, depth, self.K, self.pose, stamp=stamp, frame_id=frame_id)
-        return frame, np.maximum(index.astype(np.int32) - 1, 0)
+        return frame, index
 
 
 def placed(mesh: Mesh, position: ArrayLike, orientation: ArrayLike = (0, 0, 0, 1)) -> Mesh:
     return Mesh(Rotation.from_quat(orientation).apply(mesh.vertices) + position, mesh.triangles)
 
 
-def _cast(
-    models: Sequence[Model], eye: np.ndarray, rays: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Depth, model index and shaded colour along each ray."""
-    open3d = load_open3d()
+class Stage:
+    """Meshes made ready for many pictures. Under a ceiling, leave out the sun's `shadows`."""
 
-    def bundle(origins: np.ndarray, directions: np.ndarray) -> object:
-        return open3d.core.Tensor(np.concatenate(np.broadcast_arrays(origins, directions), axis=-1))
+    def __init__(self, models: Sequence[Model], shadows: bool = True) -> None:
+        self._models, self._shadows = models, shadows
+        self._world = load_open3d().t.geometry.RaycastingScene()
+        for (vertices, triangles), _ in models:
+            self._world.add_triangles(vertices.astype(np.float32), triangles.astype(np.uint32))
 
-    world = open3d.t.geometry.RaycastingScene()
-    for mesh, _ in models:
-        world.add_triangles(mesh.vertices.astype(np.float32), mesh.triangles.astype(np.uint32))
-    hits = {name: value.numpy() for name, value in world.cast_rays(bundle(eye, rays)).items()}
-    seen = hits["t_hit"] < _RANGE
-    depth = np.where(seen, hits["t_hit"], np.float32(0))
-    normals = hits["primitive_normals"]
-    facing = np.einsum("hwi,hwi->hw", normals, rays)
-    normals = normals * -np.sign(facing)[..., None]
-    surface = eye + rays * depth[..., None] + normals * np.float32(5e-4)
-    lit = ~world.test_occlusions(bundle(surface, _LIGHT)).numpy()
-    direct = (normals @ _LIGHT).clip(0) * cv2.blur(lit.astype(np.float32), (3, 3))
-    shade = 0.52 + 0.22 * np.abs(facing) / np.linalg.norm(rays, axis=-1) + 0.32 * direct
-    index = np.where(seen, hits["geometry_ids"], 0)
-    plain = [(0, 0, 0) if isinstance(paint, Texture) else paint for _, paint in models]
-    rgb = np.array(plain, np.float32)[index]
-    for number, (mesh, paint) in enumerate(models):
-        if isinstance(paint, Texture):
-            own = index == number
-            corners = paint.uv[mesh.triangles[hits["primitive_ids"][own]]]
-            shares = hits["primitive_uvs"][own][..., None]
-            u, v = (corners[:, 0] + (shares * (corners[:, 1:] - corners[:, :1])).sum(axis=1)).T
-            height, width = paint.image.shape[:2]
-            rows, columns = ((1 - v) * height).astype(int), (u * width).astype(int)
-            rgb[own] = paint.image[rows % height, columns % width]
-    return depth, index, rgb * shade[..., None]
+    def cast(self, eye: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Depth, model index and shaded colour along each ray."""
+        hits = {
+            name: value.numpy() for name, value in self._world.cast_rays(_bundle(eye, rays)).items()
+        }
+        seen = hits["t_hit"] < _RANGE
+        depth = np.where(seen, hits["t_hit"], np.float32(0))
+        normals = hits["primitive_normals"]
+        facing = np.einsum("hwi,hwi->hw", normals, rays)
+        normals = normals * -np.sign(facing)[..., None]
+        direct = (normals @ _LIGHT).clip(0)
+        if self._shadows:
+            surface = eye + rays * depth[..., None] + normals * np.float32(5e-4)
+            lit = ~self._world.test_occlusions(_bundle(surface, _LIGHT)).numpy()
+            direct *= cv2.blur(lit.astype(np.float32), (3, 3))
+        shade = 0.52 + 0.22 * np.abs(facing) / np.linalg.norm(rays, axis=-1) + 0.32 * direct
+        index = np.where(seen, hits["geometry_ids"], 0)
+        plain = [(0, 0, 0) if isinstance(paint, Texture) else paint for _, paint in self._models]
+        rgb = np.array(plain, np.float32)[index]
+        for number, (mesh, paint) in enumerate(self._models):
+            if isinstance(paint, Texture):
+                own = index == number
+                corners = paint.uv[mesh.triangles[hits["primitive_ids"][own]]]
+                shares = hits["primitive_uvs"][own][..., None]
+                u, v = (corners[:, 0] + (shares * (corners[:, 1:] - corners[:, :1])).sum(axis=1)).T
+                height, width = paint.image.shape[:2]
+                rows, columns = ((1 - v) * height).astype(int), (u * width).astype(int)
+                rgb[own] = paint.image[rows % height, columns % width]
+        return depth, index, rgb * shade[..., None]
+
+
+def _bundle(origins: np.ndarray, directions: np.ndarray) -> object:
+    rays = np.concatenate(np.broadcast_arrays(origins, directions), axis=-1)
+    return load_open3d().core.Tensor(rays)
