@@ -17,6 +17,7 @@ from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
 from leo_ros.perception import object_map
 from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.occupancy import Floor, Occupancy
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.perception.vocabulary import words
 from leo_ros.profiles import Profile, load_profile
@@ -24,7 +25,9 @@ from leo_ros.sensors.frame import Frame
 from leo_ros.skills import facts, manipulation
 from leo_ros.skills.check import checked
 from leo_ros.skills.dialogue import Conversations
+from leo_ros.skills.driving import Limits
 from leo_ros.skills.grounding import Grounder
+from leo_ros.skills.search import Search
 from leo_ros.skills.task import Task
 from leo_ros.skills.tools import Tool
 
@@ -57,7 +60,7 @@ class Agent:
     def __init__(self, profile: str | os.PathLike[str] | Profile = "nano") -> None:
         self.profile = load_profile(profile)
         self.recogniser = Recogniser(Siglip(self.profile.runtime))
-        self._map = object_map.ObjectMap()
+        self._map, self._occupancy = object_map.ObjectMap(), Occupancy()
         self._frame: Frame | None = None
         self._conversations = Conversations()
         self._mapping, self._thinking = threading.Lock(), threading.RLock()
@@ -73,6 +76,7 @@ class Agent:
             raise InputError(f"observe() takes one Frame, not a {type(frame).__name__}.")
         with self._mapping:
             ids = self._map.update(frame, masks, ignore)
+            self._occupancy.follow(frame, ignore)
             self._frame = frame
         return ids
 
@@ -86,10 +90,16 @@ class Agent:
     def objects(self) -> tuple[SceneObject, ...]:
         return self.scene().objects
 
+    def floor(self) -> Floor:
+        """The occupancy map now. It is empty unless frames have a pose."""
+        with self._mapping:
+            return self._occupancy.floor()
+
     def reset(self) -> None:
         """Forgets the map and all conversations."""
         with self._mapping:
             self._map.clear()
+            self._occupancy = Occupancy()
             self._frame, self._conversations = None, Conversations()
 
     def ask(
@@ -147,13 +157,29 @@ class Agent:
                 raise InputError(facts.remark(query.intent))
             if query.intent not in MOTIONS:
                 raise InputError("That does not ask me to move anything.")
-            if query.confidence < _SURE:
-                raise InputError("I am not sure what that instruction means. Please reword it.")
+            _require_sure(query)
             task = Task(query, grounder, tool)
             if (action := task.first) is not None:
                 memory = self._conversations[conversation]
                 self._conversations[conversation] = memory.after(query, (action.object_id,))
         return task
+
+    def search(
+        self,
+        text: str,
+        radius: float = Limits.radius,
+        scene: Scene | None = None,
+        conversation: str | None = "",
+    ) -> Search:
+        """Reads a goal such as "find a bed", for a robot of that radius."""
+        said = check_text(text)
+        scene = scene or self.scene()
+        with self._thinking:
+            query, grounder, _ = self._understand(said, scene, conversation)
+        if query.intent not in ("go", "where") or not query.thing.terms:
+            raise InputError("That does not name a thing to go to.")
+        _require_sure(query)
+        return Search(query.thing, self.recogniser, radius, grounder.previous)
 
     def warm_up(self, perception: bool = True, model: bool = True) -> None:
         """Downloads, exports, compiles and loads now what would otherwise delay the first call."""
@@ -209,6 +235,11 @@ class Agent:
         context = self.nano.see(graph, self.recogniser)
         query = memory.complete(self.nano.read(context, said))
         return query, Grounder(graph, self.recogniser, memory.ids), context
+
+
+def _require_sure(query: Query) -> None:
+    if query.confidence < _SURE:
+        raise InputError("I am not sure what that instruction means. Please reword it.")
 
 
 def check_text(text: str) -> list[str]:

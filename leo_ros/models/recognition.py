@@ -68,7 +68,7 @@ class Recogniser:
         self._seen: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
         self._named: dict[tuple[int, int], tuple[SceneObject, SceneObject]] = {}
         self._looking = threading.Lock()
-        self._text = lru_cache(1024)(lambda name: model.texts([_PROMPT.format(name)])[0])
+        self.text = lru_cache(1024)(lambda name: model.texts([_PROMPT.format(name)])[0])
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -155,7 +155,7 @@ class Recogniser:
 
     def likeness(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """How much each object looks like those words, in logits."""
-        return _SCALE * _embeddings(objects) @ self._text(name)
+        return _SCALE * _embeddings(objects) @ self.text(name)
 
     def fits(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """Which objects could be called `name`, which may be any words."""
@@ -185,8 +185,8 @@ class Recogniser:
         for word in (name, *reversed(name.split()), *_misspelt(name, list(known))):
             if word in known:
                 return known[word]
-        swatches = np.array([self._text(f"{color} object") for color in COLORS])
-        likeness = swatches @ self._text(f"{name} object")
+        swatches = np.array([self.text(f"{color} object") for color in COLORS])
+        likeness = swatches @ self.text(f"{name} object")
         stands_out = likeness.max() > np.median(likeness) + 0.06
         return (COLORS[likeness.argmax()],) if stands_out else ()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,11 +80,23 @@ class Frame:
         """`shape` + (3,) points in the sensor's frame, NaN where there is no reading."""
         if self.cloud is not None:
             return self.cloud
+        return self._project(1)
+
+    def sample(self, count: int, ignore: np.ndarray | None = None) -> np.ndarray:
+        """About `count` of `points`, evenly spread, but none where `ignore` is set."""
+        step = max(round((math.prod(self.shape) / count) ** (1 / len(self.shape))), 1)
+        every = (slice(None, None, step),) * len(self.shape)
+        points = self._project(step) if self.cloud is None else self.cloud[every]
+        wanted = True if ignore is None else np.asarray(ignore)[every] == 0
+        return points[np.isfinite(points[..., 2]) & wanted]
+
+    def _project(self, step: int) -> np.ndarray:
         assert self.depth is not None and self.K is not None
-        rows = np.arange(self.depth.shape[0], dtype=np.float32)[:, None]
-        columns = np.arange(self.depth.shape[1], dtype=np.float32)
+        rows = np.arange(0, self.depth.shape[0], step, dtype=np.float32)[:, None]
+        columns = np.arange(0, self.depth.shape[1], step, dtype=np.float32)
         (fx, _, cx), (_, fy, cy) = self.K[:2].tolist()
-        z = np.where(self.depth > 0, self.depth, np.float32("nan"))
+        depth = self.depth[::step, ::step]
+        z = np.where(depth > 0, depth, np.float32("nan"))
         return np.stack([(columns - cx) / fx * z, (rows - cy) / fy * z, z], axis=-1)
 
     @cached_property

@@ -184,6 +184,7 @@ def _furnish(
         # Gaps are too narrow for a robot or wide enough; a way round is always left.
         gaps = [_apart(footprint, other.bounds[:, :2]) for other in others]
         roomy = all(gap > 0.8 or (not loose and 0.15 < gap < 0.35) for gap in gaps)
+        roomy &= bool((most - least)[side % 2] > 0.95)
         margin = min(*(spot - least), *(most - spot))
         if roomy and margin > 0.8 * loose and all(_apart(footprint, x) > 0.85 for x in doors):
             moved = [Model(placed(m, (*spot, 0), turn.as_quat()), paint) for m, paint in parts]

@@ -1,0 +1,155 @@
+"""Finds a named thing: drives to it if it is mapped, else explores. See docs/navigation.md."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from leo_ros.errors import NotFound
+from leo_ros.models.leo.query import Phrase
+from leo_ros.models.recognition import Recogniser
+from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.occupancy import CELL, FREE, Floor
+from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.skills import driving, frontiers
+from leo_ros.skills.frontiers import Frontier
+from leo_ros.skills.grounding import Absent, Grounder
+from leo_ros.skills.rooms import belonging
+from leo_ros.skills.routes import Route, Routes, distances
+
+STANDOFF = 0.75
+"""From the robot's middle to the target's edge."""
+_FARTHEST = 1.5
+"""The same, where the robot cannot come nearer."""
+_OPAQUE = 5.0
+"""How much further it counts to look through a cell that is not free."""
+_LOOK_ROUND = 2.5
+"""Metres between places at which an exploring robot turns to see all round."""
+
+
+class Unreachable(NotFound):
+    """The thing is in the map, and no way leads to it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    stage: str
+    """One of "look", "explore", "approach" and "arrived"."""
+    route: Route
+    target: SceneObject | None = None
+
+
+class Search:
+    """Give `decide` each new map. Unless `guided`, it explores the nearest frontier first."""
+
+    def __init__(
+        self,
+        phrase: Phrase,
+        recogniser: Recogniser,
+        radius: float,
+        previous: Collection[int] = (),
+        guided: bool = True,
+    ) -> None:
+        self.phrase, self.radius, self.guided = phrase, radius, guided
+        self._recogniser, self._previous = recogniser, previous
+        self._last: Decision | None = None
+        self._frontier: Frontier | None = None
+        self._spent: list[np.ndarray] = []
+        self._stations: list[np.ndarray] = []
+        self._glances: list[np.ndarray] = []
+
+    def decide(self, scene: Scene, floor: Floor, pose: np.ndarray) -> Decision:
+        """Raises NotFound once all is explored, or Unreachable."""
+        last = self._last
+        if last and last.target and driving.at_end(pose, last.route):
+            # Close up, a thing may no longer look like itself.
+            stage = "arrived" if driving.arrived(pose, last.route) else "approach"
+            return Decision(stage, last.route, last.target)
+        routes, graph = Routes(floor, pose[:2], self.radius), SceneGraph(scene)
+        try:
+            found = Grounder(graph, self._recogniser, self._previous).find(self.phrase)
+        except Absent as absent:
+            targets, failure = [], NotFound(f"I have looked everywhere I can reach. {absent}")
+        else:
+            targets = [scene.objects[index] for index in found]
+            failure = Unreachable(f"I find no way to the {targets[0].label}.")
+        self._last = (
+            self._approach(targets, scene, routes)
+            or self._look_round(routes, pose)
+            or self._explore(scene, routes, pose)
+        )
+        if self._last is None:
+            raise failure
+        return self._last
+
+    def _approach(
+        self, targets: list[SceneObject], scene: Scene, routes: Routes
+    ) -> Decision | None:
+        options = []
+        for target in targets:
+            sight = np.where(routes.roomy, _sight(target, scene, routes.floor), np.inf)
+            if np.isfinite(nearest := sight.min()):
+                lengths = np.where(sight <= max(STANDOFF, nearest + CELL), routes.length, np.inf)
+                cell = np.array(np.unravel_index(lengths.argmin(), lengths.shape))
+                kept = self._last and self._last.target and self._last.target.id == target.id
+                options.append(
+                    (lengths.min() + 10 * (nearest > STANDOFF) - bool(kept), cell, target)
+                )
+        if not options:
+            return None
+        _, cell, target = min(options, key=lambda option: option[0])
+        return Decision("approach", routes.to(cell, target.center[:2]), target)
+
+    def _look_round(self, routes: Routes, pose: np.ndarray) -> Decision | None:
+        """Turning costs no way. It is done wherever an edge of the map is near."""
+        spot, floor = pose[:2], routes.floor
+        if all(np.linalg.norm(spot - station) > _LOOK_ROUND for station in self._stations):
+            self._stations.append(spot)
+            headings = pose[2] + np.radians([72, 144, 216, 288])
+            self._glances = list(spot + 10 * np.column_stack([np.cos(headings), np.sin(headings)]))
+        near = floor.spots(np.argwhere(frontiers.edges(floor) & (routes.length < 3))) - spot
+        near /= np.linalg.norm(near, axis=1, keepdims=True) + 1e-9
+        while self._glances:
+            route = Route(spot[None], self._glances[0])
+            if (near @ (route.facing - spot) > 8).any() and not driving.arrived(pose, route):
+                return Decision("look", route)
+            del self._glances[0]
+        return None
+
+    def _explore(self, scene: Scene, routes: Routes, pose: np.ndarray) -> Decision | None:
+        floor = routes.floor
+        if (last := self._last) and last.stage == "explore" and driving.at_end(pose, last.route):
+            if not driving.arrived(pose, last.route):
+                return last
+            self._spent.append(pose[:2])
+        if not (found := frontiers.find(routes, self._spent)):
+            return None
+        worth = np.array([1 / (frontier.length + 1.5) for frontier in found])
+        if self.guided:
+            spots = np.array([frontier.beyond for frontier in found])
+            name = " or ".join(map(str, self.phrase.anchors or self.phrase.terms))
+            worth *= [frontier.area**0.5 for frontier in found]
+            worth *= belonging(name, spots, scene.objects, self._recogniser)
+        if last and last.stage == "explore":  # Or it would dither between two.
+            moved = [np.linalg.norm(floor.spots(x.cell) - last.route.points[-1]) for x in found]
+            worth *= 1 + 0.6 * np.exp(-np.array(moved))
+        best = found[worth.argmax()]
+        return Decision("explore", routes.to(best.cell, best.beyond))
+
+
+def _sight(target: SceneObject, scene: Scene, floor: Floor) -> np.ndarray:
+    """How far each cell is from the target, where a wall between them makes it too far."""
+
+    def footprint(item: SceneObject) -> np.ndarray:
+        hull = cv2.convexHull(floor.index(item.points[:, :2])[:, ::-1].astype(np.int32))
+        return cv2.fillConvexPoly(np.zeros_like(floor.cells), hull, 1) > 0
+
+    clear, middle = floor.cells == FREE, tuple(floor.index(target.center[:2]))
+    for item in scene.objects:  # One looks over the table that it stands on.
+        under = np.linalg.norm((item.center - target.center)[:2]) < item.size[0]
+        if under and item.center[2] < target.center[2] and (own := footprint(item))[middle]:
+            clear |= own
+    return distances(np.where(clear, 1.0, _OPAQUE), np.argwhere(footprint(target)), _FARTHEST)
