@@ -7,6 +7,7 @@ import threading
 import numpy as np
 
 from leo_ros.perception.lattice import Raster
+from leo_ros.perception.mapping import furniture
 from leo_ros.perception.mapping.association import (
     Evidence,
     Overlap,
@@ -49,6 +50,7 @@ class ObjectMap:
             self._tracks: list[Track] = []
             self._latest = Scene()
             self._posed = False
+            self._floor: float | None = None
             self._thumbnail = np.zeros(0)
             self._now, self._last_id = 0.0, 0
 
@@ -69,23 +71,56 @@ class ObjectMap:
         """
         raster = Raster(frame)
         masks, ignore = raster.mask("masks", masks), raster.mask("ignore", ignore)
-        capture = Capture(raster.frame, analyse(raster.frame, masks, ignore))
+        capture = Capture(
+            raster.frame, analyse(raster.frame, masks, ignore, self._floor_under(frame))
+        )
         with self._lock:
             elapsed = self._advance(capture)
-            fresh = not any(track.id for track in self._tracks)
-            owners, cut = self._integrate(capture, elapsed, trusted=masks is not None)
-            # In a stream, a new object waits a few frames, so that flicker never shows.
-            at_once = fresh or cut or masks is not None or elapsed >= _PAUSE
-            slow = elapsed >= _PATIENCE / 2
-            known = [track for track in owners.values() if track.id]
+            if capture.roaming:
+                owners = self._update_room(capture)
+            else:
+                owners = self._update_table(capture, elapsed, trusted=masks is not None)
+            if len(self._tracks) > MAX_OBJECTS:
+                self._tracks = sorted(self._tracks, key=lambda t: t.last_seen)[-MAX_OBJECTS:]
             ids = np.zeros(capture.count + 1, np.int32)
             for seen, track in owners.items():
-                if not track.id:
-                    wait = 1 + _within(track, known) if slow else ESTABLISHED
-                    if at_once or track.sightings >= wait:
-                        track.id = self._last_id = self._last_id + 1
                 ids[seen.instance] = track.id
         return ids.take(raster.restore(capture.found.ids))
+
+    def _floor_under(self, frame: Frame) -> float | None:
+        return self._floor if frame.frame_id == self._latest.frame_id else None
+
+    def _show(self, track: Track) -> None:
+        track.id = self._last_id = self._last_id + 1
+
+    def _update_room(self, capture: Capture) -> dict[Observation, Track]:
+        assert capture.found.room is not None
+        self._floor = capture.found.room.floor
+        owners = furniture.integrate(capture, self._tracks, self._now)
+        for seen, track in owners.items():
+            if not track.id and furniture.is_ready(capture, seen, track):
+                self._show(track)
+        return owners
+
+    def _update_table(
+        self, capture: Capture, elapsed: float, trusted: bool
+    ) -> dict[Observation, Track]:
+        fresh = not any(track.id for track in self._tracks)
+        # To a camera that bends over a table, that table is no object. It stays in the map.
+        aside = [t for t in self._tracks if furniture.is_fixed(t) and not trusted]
+        self._tracks = [t for t in self._tracks if not furniture.is_fixed(t) or trusted]
+        owners, cut = self._integrate(capture, elapsed, trusted)
+        self._tracks += aside
+        # In a stream, a new object waits a few frames, so that flicker never shows.
+        at_once = fresh or cut or trusted or elapsed >= _PAUSE
+        slow = elapsed >= _PATIENCE / 2
+        known = [track for track in owners.values() if track.id]
+        for track in owners.values():
+            if not track.id:
+                wait = 1 + _within(track, known) if slow else ESTABLISHED
+                if at_once or track.sightings >= wait:
+                    self._show(track)
+        return owners
 
     def _advance(self, capture: Capture) -> float:
         """Move the clock on, and drop what the frame's coordinates no longer describe."""
@@ -97,7 +132,7 @@ class ObjectMap:
         posed = frame.camera_to_world is not None
         renamed = frame.frame_id and last.frame_id and frame.frame_id != last.frame_id
         if posed != self._posed or renamed:
-            self._tracks = []
+            self._tracks, self._floor = [], None
         thumbnail = capture.sight.depth[::16, ::16].copy()
         if not posed and (capture.sight.blind or _differ(thumbnail, self._thumbnail)):
             self._thumbnail = thumbnail
@@ -147,8 +182,6 @@ class ObjectMap:
             for track in self._tracks
             if (track.id and not track.missing) or self._now - track.last_seen <= patience
         ]
-        if len(self._tracks) > MAX_OBJECTS:
-            self._tracks = sorted(self._tracks, key=lambda t: t.last_seen)[-MAX_OBJECTS:]
         return owners, cut
 
     def _is_cut(self, capture: Capture, evidence: list[Evidence], overlaps: list[Overlap]) -> bool:

@@ -89,8 +89,8 @@ def find_overlaps(capture: Capture, evidence: list[Evidence]) -> list[Overlap]:
         if each.repainted or (each.agreeing < 0.2 and blob.unlike(seen.blob) > 0.3):
             continue
         reach = slack[o] + max(blob.span, seen.blob.span) / 40
-        known = _near(seen.blob.points, blob.points, blob.bounds, reach)
-        covered = _near(blob.points, seen.blob.points, seen.blob.bounds, reach)
+        known = near_share(seen.blob.points, blob.points, blob.bounds, reach)
+        covered = near_share(blob.points, seen.blob.points, seen.blob.bounds, reach)
         if max(known, covered) > 0.3 or boxes > 0.15:
             overlaps.append(Overlap(each, seen, known, covered, boxes))
     return sorted(
@@ -111,7 +111,7 @@ def similar(a: Blob, b: Blob) -> bool:
 
 
 @kernel
-def _near(points: np.ndarray, others: np.ndarray, bounds: np.ndarray, reach: float) -> float:
+def near_share(points: np.ndarray, others: np.ndarray, bounds: np.ndarray, reach: float) -> float:
     """The share of `points`, from a sample, within `reach` of any of `others`."""
     close = total = 0
     for i in range(0, len(points), len(points) // 48 + 1):

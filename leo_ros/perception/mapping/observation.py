@@ -68,6 +68,8 @@ class Capture:
         points = self._points(index) @ self.sight.pose[:3, :3].T + self.sight.pose[:3, 3]
         colors = None if frame.rgb is None else frame.rgb.reshape(-1, 3).take(index, axis=0)
         points = points.astype(np.float32)
+        self.roaming = bool(found.room and found.camera and frame.camera_to_world is not None)
+        """Whether it is from a posed camera in a room."""
         self.observations = []
         for k in np.flatnonzero(sizes).tolist():
             rows = starts[k] + np.flatnonzero(_core(points[starts[k] : starts[k + 1]]))
@@ -92,6 +94,9 @@ class Capture:
 
     def base(self, seen: Observation) -> float | None:
         """The height of what an object stands on, or None if there is open space under it."""
+        if (room := self.found.room) is not None:
+            low = float((seen.blob.points @ self.level[2]).min())
+            return room.floor if low < room.floor + 0.2 else None
         points, bounds = self._levelled
         low, high = bounds[self.observations.index(seen)]
         middle, foot, reach = (low + high) / 2, low[2], 0.6 * (high - low)[:2].max() + 0.01

@@ -6,6 +6,7 @@ import numpy as np
 
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.perception.mapping.observation import MAX_POINTS, Blob, Capture, Observation
+from leo_ros.perception.mapping.portraits import Portraits
 from leo_ros.perception.mapping.sight import FREE, SEEN, Verdicts
 from leo_ros.perception.mapping.views import Album
 from leo_ros.perception.scene import SceneObject
@@ -20,6 +21,8 @@ class Track:
     blob: Blob
     _directions: np.ndarray
     """For each point, the way to the sensor when it was seen."""
+    kind: int | None = None
+    """In a room: furniture, a thing on furniture, or a fitting."""
 
     def __init__(self, capture: Capture, seen: Observation, now: float) -> None:
         self.id = 0
@@ -33,7 +36,7 @@ class Track:
 
     def restart(self, capture: Capture, seen: Observation, now: float) -> None:
         """Forget the points and views so far."""
-        self._album = Album()
+        self._album = Portraits() if capture.roaming else Album()
         self.fuse(capture, seen, now, None)
 
     def fuse(
@@ -59,6 +62,15 @@ class Track:
         self._level, self.last_fused = capture.level, now
         self._album.offer(capture, seen, direction)
         self._snapshot: SceneObject | None = None
+
+    @property
+    def has_views(self) -> bool:
+        return bool(self._album.views)
+
+    def portray(self, capture: Capture, seen: Observation) -> None:
+        """In a room, keep this view if it shows the whole object well."""
+        if isinstance(self._album, Portraits) and self._album.consider(capture, seen, self.blob):
+            self._snapshot = None
 
     def absorb(self, other: Track) -> None:
         """Take over a fragment of the same object."""

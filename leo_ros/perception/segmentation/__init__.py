@@ -17,6 +17,7 @@ from leo_ros.perception.segmentation.paints import split_paints
 from leo_ros.perception.segmentation.parts import Parts
 from leo_ros.perception.segmentation.patches import find_patches
 from leo_ros.perception.segmentation.planes import Planes, find_planes
+from leo_ros.perception.segmentation.rooms import Room, find_room
 from leo_ros.perception.segmentation.seams import find_bridges
 from leo_ros.perception.segmentation.solids import join_convex
 from leo_ros.perception.segmentation.structure import Structure, find_structure
@@ -32,6 +33,7 @@ class Segmentation:
     ids: np.ndarray
     structure: Structure
     camera: Pinhole | None
+    room: Room | None = None
 
 
 def segment(frame: Frame, ignore: np.ndarray | None = None) -> np.ndarray:
@@ -44,12 +46,20 @@ def segment(frame: Frame, ignore: np.ndarray | None = None) -> np.ndarray:
 
 
 def analyse(
-    frame: Frame, masks: np.ndarray | None = None, ignore: np.ndarray | None = None
+    frame: Frame,
+    masks: np.ndarray | None = None,
+    ignore: np.ndarray | None = None,
+    floor: float | None = None,
 ) -> Segmentation:
-    """Find a frame's supports and instances. `masks` are instance ids to use instead."""
+    """Find a frame's supports and instances. `masks` are instance ids to use instead.
+
+    `floor` is the height of the floor, if earlier frames have shown a room.
+    """
     if ignore is not None:
         ignore = ignore != 0
     camera = find_pinhole(frame)
+    if masks is None and (room := find_room(frame, camera, ignore, floor)):
+        return Segmentation(room.ids, Structure(room.level, [], [], False), camera, room)
     source = Grid(frame, camera, ignore) if camera else Cloud(frame, ignore)
     surfels, pose = source.surfels, frame.camera_to_world
     planes = find_planes(surfels)

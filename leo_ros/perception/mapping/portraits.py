@@ -1,0 +1,90 @@
+"""Views of furniture. A part of a sofa looks like an armchair, so only the whole is kept."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leo_ros.perception.mapping.observation import Blob, Capture, Observation
+from leo_ros.perception.mapping.views import Album, _crop, _Shot
+
+_SAME_SIDE = np.cos(np.radians(35))
+_FARTHEST, _FEWEST_PIXELS, _ENOUGH_PIXELS = 4.5, 14, 150
+_MOST_VIEWS = 3
+
+
+class Portraits(Album):
+    """The album of an object that a moving camera sees in a room."""
+
+    def offer(self, capture: Capture, seen: Observation, direction: np.ndarray) -> None:
+        """Leaves the choice to `consider`, which knows the whole object."""
+
+    def consider(self, capture: Capture, seen: Observation, whole: Blob) -> bool:
+        """Drop views that prove partial, and take this one if it is better. Whether any changed."""
+        before = self._shots
+        shots = self._shots = [s for s in before if s.blob.span > 0.7 * whole.span]
+        score = quality(capture, seen, whole)
+        direction = capture.sight.eye - seen.blob.centre
+        direction = direction / (np.linalg.norm(direction) + 1e-9)
+        rival = next((shot for shot in shots if shot.direction @ direction > _SAME_SIDE), None)
+        rival = rival or (shots[-1] if len(shots) == _MOST_VIEWS else None)
+        needed = max(1.4 * rival.score if rival else 0, 0.7 * shots[0].score if shots else 0)
+        if score <= needed or capture.frame.rgb is None:
+            return len(shots) != len(before)
+        sample = seen.blob.select(np.arange(0, len(seen.blob.points), 4))
+        shots = [
+            *(s for s in shots if s is not rival),
+            _Shot(score, direction, sample, _crop(capture, seen)),
+        ]
+        shots.sort(key=lambda shot: -shot.score)
+        self._shots = [shot for shot in shots if shot.score > 0.5 * shots[0].score]
+        return True
+
+
+def quality(capture: Capture, seen: Observation, whole: Blob) -> float:
+    """Grows with size in the image. 0 for a glimpse: far, tiny, cut off or half hidden."""
+    sight, room = capture.sight, capture.found.room
+    assert room is not None
+    top, left, bottom, right = seen.window.tolist()
+    height, width = sight.depth.shape
+    side = max(bottom - top, right - left)
+    if side < _FEWEST_PIXELS or np.linalg.norm(seen.blob.centre - sight.eye) > _FARTHEST:
+        return 0
+    if seen.blob.span < 0.75 * whole.span:
+        return 0
+    # Registration leaves a blank frame round the depth, so look for the last reading.
+    rows, columns = np.s_[top : bottom + 1], np.s_[left : right + 1]
+    margins = (
+        sight.depth[: max(top - 3, 0), columns],
+        sight.depth[bottom + 4 :, columns],
+        sight.depth[rows, : max(left - 3, 0)],
+        sight.depth[rows, right + 4 :],
+    )
+    edges = (top < 0.1 * height, bottom > 0.9 * height, left < 0.1 * width, right > 0.9 * width)
+    above, below, *aside = (e and not m.any() for e, m in zip(edges, margins, strict=True))
+    low, high = seen.blob.bounds[:, 2] - room.floor
+    if any(aside) or (above and (high < 1.45 or low > 0.3)) or (below and low > 0.3 * high):
+        return 0
+    hidden = _hidden(capture, seen)
+    if hidden > 0.3:
+        return 0
+    complete = min(seen.blob.span / whole.span, 1) ** 2 * (1 - 2 * hidden)
+    return min(side, _ENOUGH_PIXELS) * complete * (0.6 if above else 1) * (0.7 if below else 1)
+
+
+def _hidden(capture: Capture, seen: Observation) -> float:
+    """The share of an object's outline where something else is in front of it."""
+    top, left, bottom, right = seen.window.tolist()
+    window = np.s_[max(top - 4, 0) : bottom + 5 : 2, max(left - 4, 0) : right + 5 : 2]
+    own, depth = capture.found.ids[window] == seen.instance, capture.sight.depth[window]
+    shares = []
+    for mask, ranges in (
+        (own, depth),
+        (own[:, ::-1], depth[:, ::-1]),
+        (own.T[:, ::-1], depth.T[:, ::-1]),
+    ):
+        rows = np.flatnonzero(mask.any(axis=1))
+        edge = mask[rows].argmax(axis=1)
+        beyond = ranges[rows, np.maximum(edge - 2, 0)]
+        covered = (beyond > 0) & (beyond < 0.95 * ranges[rows, edge] - 0.1)
+        shares.append(covered.sum() / max(len(rows), 1))
+    return float(max(shares[0], shares[1], 0.4 * shares[2]) * 0.6)
