@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from leo_ros.models import catalog
 from leo_ros.models.leo.query import MOTIONS, Query
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
-from leo_ros.perception import object_map
+from leo_ros.perception import archive, object_map
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.occupancy import Floor, Occupancy
 from leo_ros.perception.scene import Scene, SceneObject
@@ -100,6 +100,26 @@ class Agent:
         with self._mapping:
             self._map.clear()
             self._occupancy = Occupancy()
+            self._frame, self._conversations = None, Conversations()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the objects and the occupancy map to one file."""
+        with self._mapping:
+            saved, floor = self._map.export(), self._occupancy.floor()
+        known = self.recogniser.embeddings
+        for item in saved.objects:
+            item.views[:] = [replace(shot, embedding=known.get(shot.view)) for shot in item.views]
+        archive.save(path, saved, floor)
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """Replaces the map with a saved one. Frames must then be posed in that map's frame."""
+        saved, floor = archive.load(path)
+        for shot in (shot for item in saved.objects for shot in item.views):
+            if shot.embedding is not None:
+                self.recogniser.embeddings[shot.view] = shot.embedding
+        with self._mapping:
+            self._map.restore(saved)
+            self._occupancy = Occupancy(floor, saved.frame_id)
             self._frame, self._conversations = None, Conversations()
 
     def ask(

@@ -65,7 +65,7 @@ class Recogniser:
         self._taller = np.array([vocabulary().taller_than.get(x, 0) for x in self.labels])
         counts = [len(looks) for looks in vocabulary().looks.values()]
         self._starts = np.cumsum([0, *counts[:-1]])
-        self._seen: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
+        self.embeddings: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
         self._named: dict[tuple[int, int], tuple[SceneObject, SceneObject]] = {}
         self._looking = threading.Lock()
         self.text = lru_cache(1024)(lambda name: model.texts([_PROMPT.format(name)])[0])
@@ -93,11 +93,11 @@ class Recogniser:
                 for pile in _piles(scene.objects):
                     self._look_at_one(pile)
                 for view in (view for item in scene.objects for view in item.views):
-                    if view not in self._seen:
-                        self._seen[view] = self.model.images(crop(view)[None])[0]
+                    if view not in self.embeddings:
+                        self.embeddings[view] = self.model.images(crop(view)[None])[0]
         earlier, named = self._named, {}
         for item in scene.objects:
-            embeddings = [self._seen[view] for view in item.views if view in self._seen]
+            embeddings = [self.embeddings[view] for view in item.views if view in self.embeddings]
             key = (item.id, len(embeddings))
             unchanged = key in earlier and earlier[key][0] is item
             named[key] = earlier[key] if unchanged else (item, self._name(item, embeddings))
@@ -107,12 +107,12 @@ class Recogniser:
     def _look_at_one(self, pile: list[SceneObject]) -> None:
         """Gives all new views of a pile the embedding of one typical piece."""
         views = [view for item in pile for view in item.views]
-        known = next((self._seen[view] for view in views if view in self._seen), None)
+        known = next((self.embeddings[view] for view in views if view in self.embeddings), None)
         if known is None:
             typical = sorted(pile, key=lambda item: item.size[0])[len(pile) // 4]
             known = self.model.images(crop(typical.views[0])[None])[0]
         for view in views:
-            self._seen.setdefault(view, known)
+            self.embeddings.setdefault(view, known)
 
     def _name(self, item: SceneObject, embeddings: list[np.ndarray]) -> SceneObject:
         item = replace(item, color="" if item.colors is None else name_color(item.colors))

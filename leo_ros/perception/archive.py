@@ -1,0 +1,125 @@
+"""A map in one file. docs/navigation.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from leo_ros.errors import InputError
+from leo_ros.perception.occupancy import Floor
+from leo_ros.perception.scene import View
+
+FORMAT, VERSION = "leo_ros.map", 1
+MAX_BYTES = 4 * 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class SavedView:
+    view: View
+    score: float
+    direction: np.ndarray
+    """From the object to the sensor."""
+    points: np.ndarray
+    """A sample of those that the view showed."""
+    colors: np.ndarray | None
+    embedding: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SavedObject:
+    id: int
+    points: np.ndarray
+    colors: np.ndarray | None
+    directions: np.ndarray
+    """For each point, the way to the sensor when it was seen."""
+    level: np.ndarray
+    """Rows: two horizontal directions, and up."""
+    base: float | None
+    """The height of what it stands on."""
+    kind: int | None
+    views: list[SavedView]
+
+
+@dataclass(frozen=True, eq=False)
+class SavedObjects:
+    objects: list[SavedObject]
+    last_id: int
+    frame_id: str
+    posed: bool
+    viewpoint: np.ndarray
+    ground: float | None
+    """The height of a room's floor."""
+
+
+_RECORDS: dict[str, Callable[..., Any]] = {
+    "view": View, "saved_view": SavedView, "object": SavedObject, "objects": SavedObjects,
+    "floor": Floor,
+}  # fmt: skip
+
+
+def save(path: str | os.PathLike[str], objects: SavedObjects, floor: Floor) -> None:
+    """The file is whole at every moment. Only a map is ever replaced."""
+    path, arrays = Path(path).expanduser().resolve(), {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, np.ndarray):
+            arrays[name := str(len(arrays))] = value
+            return {"array": name}
+        record = next(name for name, kind in _RECORDS.items() if kind is type(value))
+        return {"record": record} | {x.name: getattr(value, x.name) for x in fields(value)}
+
+    content = {"format": FORMAT, "version": VERSION, "map": objects, "floor": floor}
+    header = json.dumps(content, default=encode)
+    if path.exists() and path.stat().st_size:
+        _read(path, lambda archive: None)
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+            with (draft := Path(scratch) / "map").open("wb") as file:
+                np.savez_compressed(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def load(path: str | os.PathLike[str]) -> tuple[SavedObjects, Floor]:
+    def parse(archive: Any) -> Any:
+        def decode(item: dict[str, Any]) -> Any:
+            if "array" in item:
+                return archive[item["array"]]
+            return _RECORDS[item.pop("record")](**item) if "record" in item else item
+
+        content = json.loads(archive["header"].tobytes(), object_hook=decode)
+        return content["map"], content["floor"]
+
+    return _read(Path(path).expanduser(), parse)
+
+
+def _read(path: Path, parse: Callable[[Any], Any]) -> Any:
+    try:
+        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+                raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GB, the limit.")
+            header = json.loads(archive["header"].tobytes())
+            if (header["format"], header["version"]) != (FORMAT, VERSION):
+                found = f"{header['format']} {header['version']}"
+                raise InputError(f"{path} is {found}; this release reads {FORMAT} {VERSION}.")
+            return parse(archive)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not a map, or is damaged: {error}") from error
