@@ -235,7 +235,7 @@ things:
     lighter: [8]
     guitar: [100]
   decoration:
-    plant: [42, potted plant, houseplant]
+    plant: [[30, 110], potted plant, houseplant]
     flower: [28]
     candle: [11]
     clock: [22, alarm clock]
@@ -247,7 +247,7 @@ things:
     rug: [170, carpet, mat]
     curtain: [190]
   appliance:
-    lamp: [48, desk lamp, light]
+    lamp: [[35, 160], desk lamp, light]
     fan: [42]
     kettle: [23]
     toaster: [27]
@@ -271,7 +271,7 @@ things:
     desk: [135, table]
     bed: [200]
     cabinet: [90, cupboard, filing cabinet, chest of drawers, dresser, drawer unit, drawers, nightstand]
-    wardrobe: [195, closet]
+    wardrobe: [[160, 240], closet, cupboard]
     shelf: [145, bookshelf, bookcase]
   fixture:
     door: [200]
@@ -324,6 +324,7 @@ hollow: [bowl, box, basket, tray, bucket, jar, tin box, plastic tub, bin, bag, v
 # Labels whose shortest side is at most this share of their longest.
 thinner_than:
   0.22: [plate, coaster, paper, envelope, sticky note, mark, frisbee, coin, cutting board, ruler, rug]
+  0.3: [door, picture, whiteboard]
   0.7: [eraser, soap, sponge, lid, book, notebook, phone, cookie]
 
 # Labels that, however they lie, are at least this share of their longest side high.
@@ -366,6 +367,11 @@ looks:
   bin: [trash can]
   drill: [power drill]
   saw: [hand saw]
+  armchair: [armchair, upholstered armchair, single seat sofa]
+  wardrobe: [wardrobe, tall cabinet with two doors]
+  lamp: [lamp, floor lamp]
+  television: [television, flat screen tv on a stand]
+  picture: [picture, framed picture on a wall]
   cable: [tangle of cables]
   cabinet: [cabinet, cabinet with drawers, plain rectangular cuboid]
   square: [square outline, flat square patch]

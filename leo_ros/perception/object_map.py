@@ -96,11 +96,11 @@ class ObjectMap:
     def _update_room(self, capture: Capture) -> dict[Observation, Track]:
         assert capture.found.room is not None
         self._floor = capture.found.room.floor
-        owners = furniture.integrate(capture, self._tracks, self._now)
-        for seen, track in owners.items():
-            if not track.id and furniture.is_ready(capture, seen, track):
+        survey = furniture.Survey(capture, self._tracks, self._now)
+        for seen, track in survey.owners.items():
+            if not track.id and survey.is_ready(seen):
                 self._show(track)
-        return owners
+        return survey.owners
 
     def _update_table(
         self, capture: Capture, elapsed: float, trusted: bool

@@ -23,11 +23,11 @@ def splat(
     pixels = (seen[:, :2] - (low + high) / 2) * scale + np.array(shape) / 2
     gaps, _ = cKDTree(sample).query(sample[:: len(sample) // 200 + 1], k=4)
     radius = int(np.clip(np.ceil(0.6 * np.median(gaps[:, -1]) * scale), 1, min(shape) // 16))
-    return _paint(pixels.clip(-1e6, 1e6).astype(np.int32), seen[:, 2].copy(), radius, *shape)
+    return paint(pixels.clip(-1e6, 1e6).astype(np.int32), seen[:, 2].copy(), radius, *shape)
 
 
 @kernel
-def _paint(
+def paint(
     pixels: np.ndarray, depth: np.ndarray, radius: int, height: int, width: int
 ) -> np.ndarray:
     index = np.full((height, width), -1, np.int32)

@@ -102,10 +102,10 @@ def make_house(seed: int, rooms: int | None = None) -> House:
     paint, floor = _PAINTS[rng.integers(4)], _FLOORS[rng.integers(4)]
     areas, walls, doors = _divide(size, count, rng)
     structure = [
-        _slab(floor, (0, 0, -0.1), (*size, 0)),
-        _slab((240, 240, 240), (0, 0, _HEIGHT), (*size, _HEIGHT + 0.1)),
-        *(_slab(paint, (*low, 0), (*high, _HEIGHT)) for low, high in walls),
-        *(_slab(paint, (*low, _LINTEL), (*high, _HEIGHT)) for low, high in doors),
+        slab(floor, (0, 0, -0.1), (*size, 0)),
+        slab((240, 240, 240), (0, 0, _HEIGHT), (*size, _HEIGHT + 0.1)),
+        *(slab(paint, (*low, 0), (*high, _HEIGHT)) for low, high in walls),
+        *(slab(paint, (*low, _LINTEL), (*high, _HEIGHT)) for low, high in doors),
     ]
     bodies: list[Body] = []
     for number, area in enumerate(sorted(areas, key=lambda a: -np.prod(a[1] - a[0]))):
@@ -114,11 +114,11 @@ def make_house(seed: int, rooms: int | None = None) -> House:
             if rng.random() < 0.85 and (piece := _furnish(category, area, pieces, doors, rng)):
                 pieces.append(piece)
         tops = [piece for piece in pieces if piece.category in ("table", "cabinet")]
-        bodies += pieces + [_ornament(top, rng) for top in tops if rng.random() < 0.7]
+        bodies += pieces + [ornament(top, rng) for top in tops if rng.random() < 0.7]
     return House(size, bodies, structure, areas)
 
 
-def _slab(color: Color, low: ArrayLike, high: ArrayLike) -> Body:
+def slab(color: Color, low: ArrayLike, high: ArrayLike) -> Body:
     mesh = placed(make_mesh("box", np.subtract(high, low)), np.add(low, high) / 2)
     return Body("", [Model(mesh, color)])
 
@@ -143,7 +143,7 @@ def _divide(
         wall[:, axis] = rng.uniform(low[axis] + _SHORTEST, high[axis] - _SHORTEST) + np.array(
             [-_WALL / 2, _WALL / 2]
         )
-        if any(_apart(wall, door) < 0.3 for door in doors):
+        if any(apart(wall, door) < 0.3 for door in doors):
             continue
         width = rng.uniform(0.85, 1.1)
         start = rng.uniform(low[1 - axis] + 0.4, high[1 - axis] - width - 0.4)
@@ -156,7 +156,7 @@ def _divide(
     return areas, walls, doors
 
 
-def _apart(a: np.ndarray, b: np.ndarray) -> float:
+def apart(a: np.ndarray, b: np.ndarray) -> float:
     """The distance between two rectangles."""
     return float(np.linalg.norm(np.maximum(a[0] - b[1], b[0] - a[1])[:2].clip(0)))
 
@@ -182,17 +182,17 @@ def _furnish(
             spot[side % 2] = (least + gap if side < 2 else most - gap)[side % 2]
         footprint = np.sort(corners, axis=0) + spot
         # Gaps are too narrow for a robot or wide enough; a way round is always left.
-        gaps = [_apart(footprint, other.bounds[:, :2]) for other in others]
+        gaps = [apart(footprint, other.bounds[:, :2]) for other in others]
         roomy = all(gap > 0.8 or (not loose and 0.15 < gap < 0.35) for gap in gaps)
         roomy &= bool((most - least)[side % 2] > 0.95)
         margin = min(*(spot - least), *(most - spot))
-        if roomy and margin > 0.8 * loose and all(_apart(footprint, x) > 0.85 for x in doors):
+        if roomy and margin > 0.8 * loose and all(apart(footprint, x) > 0.85 for x in doors):
             moved = [Model(placed(m, (*spot, 0), turn.as_quat()), paint) for m, paint in parts]
             return Body(category, moved)
     return None
 
 
-def _ornament(support: Body, rng: np.random.Generator) -> Body:
+def ornament(support: Body, rng: np.random.Generator) -> Body:
     category = str(rng.choice(list(_SMALL)))
     size, (low, high) = np.array(_SMALL[category]) * rng.uniform(0.9, 1.1), support.bounds
     spot = rng.uniform(low[:2] + 0.17, high[:2] - 0.17)

@@ -8,15 +8,14 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
-from leo_ros.sensors.frame import Frame
 from leo_ros.sim.house import CELL, House
 from leo_ros.sim.rover import Rover
 
 _STEP, _TURN, _SECONDS = 0.25, np.radians(25), 0.5
 
 
-def tour(house: House, seed: int = 0) -> Iterator[tuple[Frame, np.ndarray]]:
-    """Frames and true ids on the way to two spots in each room, with a full turn at the first."""
+def tour(house: House, seed: int = 0) -> Iterator[Rover]:
+    """The rover at each step to two spots in each room, with a full turn at the first."""
     rng = np.random.default_rng(seed)
     cells = 4 * np.argwhere(house.clearance[::4, ::4] > 0.3)
     spots, room = cells * CELL, house.clearance[tuple(cells.T)]
@@ -37,11 +36,11 @@ def tour(house: House, seed: int = 0) -> Iterator[tuple[Frame, np.ndarray]]:
                 yield from _approach(rover, spot)
             for _ in range(turns):
                 rover.drive(0, _TURN / _SECONDS, _SECONDS)
-                yield rover.render()
+                yield rover
             here = int(goal)
 
 
-def _approach(rover: Rover, spot: np.ndarray) -> Iterator[tuple[Frame, np.ndarray]]:
+def _approach(rover: Rover, spot: np.ndarray) -> Iterator[Rover]:
     offset = spot - rover.pose[:2]
     if np.linalg.norm(offset) < _STEP:
         return
@@ -50,6 +49,6 @@ def _approach(rover: Rover, spot: np.ndarray) -> Iterator[tuple[Frame, np.ndarra
     for left in reversed(range(turns)):
         rover.drive(0, angle / turns / _SECONDS, _SECONDS)
         if left:
-            yield rover.render()
+            yield rover
     rover.drive(_STEP / _SECONDS, 0, _SECONDS)
-    yield rover.render()
+    yield rover

@@ -4,76 +4,26 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
+from scipy.spatial import cKDTree
 
 from leo_ros.perception.mapping.association import near_share
 from leo_ros.perception.mapping.observation import Blob, Capture, Observation
 from leo_ros.perception.mapping.portraits import quality
-from leo_ros.perception.mapping.sight import FREE, SEEN
+from leo_ros.perception.mapping.sight import FREE, SEEN, UNKNOWN
 from leo_ros.perception.mapping.track import Track
 from leo_ros.perception.segmentation.rooms import FITTING, FURNITURE, RIDER
 from leo_ros.perception.segmentation.rooms.walls import OVERHEAD
 
-_RANGE = 5.0
-"""Metres beyond which depth is too coarse to tell one piece from the next."""
-_DRIFT = 0.1
+_RANGE, _SHARP = 5.0, 3.5
+"""Metres within which things are mapped, and within which depth tells one from the next."""
+_NEAR = 0.1
+_DRIFT, _ABSENCE = 0.4, 4.0
+"""Metres by which odometry may misplace what has not been seen for these seconds."""
 _MEMORY = 120.0
 """Seconds for which glimpses are kept, in case a good view follows."""
 _MOST_TRUST = 2
-
-
-def integrate(capture: Capture, tracks: list[Track], now: float) -> dict[Observation, Track]:
-    """Update `tracks` in place. Returns the track of each observation that has one."""
-    sight, room = capture.sight, capture.found.room
-    assert room is not None
-    centres = np.array([track.blob.centre for track in tracks]).reshape(-1, 3)
-    radii = np.array([track.blob.span / 2 for track in tracks]) + 2 * _DRIFT
-    close = np.linalg.norm(centres - sight.eye, axis=1) < _RANGE + radii
-    nearby = [tracks[k] for k in np.flatnonzero(close & sight.faces(centres, radii))]
-    owners: dict[Observation, Track] = {}
-    gone: set[Track] = set()
-    for seen in sorted(capture.observations, key=lambda seen: -seen.blob.span):
-        if np.linalg.norm(seen.blob.centre - sight.eye) > _RANGE:
-            continue
-        kind = room.kinds[seen.instance]
-        matches = _matches(seen, kind, nearby)
-        if not matches:
-            track = Track(capture, seen, now)
-            track.kind = kind
-            tracks.append(track)
-            nearby.append(track)
-        else:
-            track, alone = matches[0], True
-            for other in matches[1:]:
-                if _distinct(track, other):
-                    alone, other.last_seen = False, now
-                    continue
-                track.absorb(other)
-                track.id = min(track.id or other.id, other.id or track.id)
-                nearby.remove(other)
-                gone.add(other)
-                owners = {each: track if own is other else own for each, own in owners.items()}
-            if not alone:  # it would spoil the shape and the views of both
-                owners[seen], track.last_seen = track, now
-                continue
-            _extend(capture, seen, track, now)
-        owners[seen], track.last_seen = track, now
-        track.sightings, track.trust = track.sightings + 1, min(track.trust + 1, _MOST_TRUST)
-        track.portray(capture, seen)
-    for track in nearby:
-        if track.last_seen < now and _refuted(capture, track):
-            track.trust -= 1
-            if track.trust <= 0:
-                gone.add(track)
-    tracks[:] = [t for t in tracks if t not in gone and (t.id or now - t.last_seen < _MEMORY)]
-    return owners
-
-
-def is_ready(capture: Capture, seen: Observation, track: Track) -> bool:
-    """Whether a track is more than a glimpse, and may be shown."""
-    lasting = track.sightings >= 8 and track.blob.span > 0.7
-    return lasting or (
-        track.sightings >= 2 and (track.has_views or quality(capture, seen, track.blob) > 0)
-    )
+_FAMILIAR = 4
+"""Sightings after which a track's points are taken to cover most of the object."""
 
 
 def is_fixed(track: Track) -> bool:
@@ -81,36 +31,216 @@ def is_fixed(track: Track) -> bool:
     return track.kind is not None and track.kind != RIDER and track.blob.span > 0.5
 
 
-def _matches(seen: Observation, kind: int, tracks: list[Track]) -> list[Track]:
-    """The tracks that an observation shows a part of, or all of; the one to keep first."""
-    new, found = seen.blob, []
-    for track in tracks:
+class Survey:
+    """One posed frame of a room, taken into `tracks`, which change in place."""
+
+    def __init__(self, capture: Capture, tracks: list[Track], now: float) -> None:
+        assert capture.found.room is not None
+        self._capture, self._room, self._now = capture, capture.found.room, now
+        centres = np.array([track.blob.centre for track in tracks]).reshape(-1, 3)
+        radii = np.array([track.blob.span / 2 for track in tracks]) + _DRIFT
+        close = np.linalg.norm(centres - capture.sight.eye, axis=1) < _RANGE + radii
+        before = [tracks[k] for k in np.flatnonzero(close & capture.sight.faces(centres, radii))]
+        self._nearby = list(before)
+        self.owners: dict[Observation, Track] = {}
+        self._mixed: set[Observation] = set()
+        observations = [seen for seen in capture.observations if self._range(seen.blob) < _RANGE]
+        observations.sort(key=lambda seen: -seen.blob.span)
+        for track in before:
+            if now - track.last_seen > _ABSENCE:
+                self._realign(track, observations)
+        for seen in observations:
+            self._assign(seen)
+        self._portray()
+        for track in [t for t in self._nearby if t.last_seen < now and self._refutes(t)]:
+            track.trust -= 1
+            if track.trust <= 0:
+                self._nearby.remove(track)
+        touched = set(before)
+        kept = [track for track in tracks if track not in touched] + self._nearby
+        tracks[:] = [track for track in kept if track.id or now - track.last_seen < _MEMORY]
+
+    def is_ready(self, seen: Observation) -> bool:
+        """Whether its track is more than a glimpse, and may be shown."""
+        track = self.owners[seen]
+        if track.sightings >= 2 * _FAMILIAR and self._is_furniture(track):
+            return True
+        whole = track.has_views or quality(self._capture, seen, track.blob) > 0
+        return whole and track.sightings >= 2
+
+    def _range(self, blob: Blob) -> float:
+        return float(np.linalg.norm(blob.centre - self._capture.sight.eye))
+
+    def _is_grounded(self, blob: Blob) -> bool:
+        return bool(blob.bounds[0, 2] < self._room.floor + 0.2)
+
+    def _is_furniture(self, track: Track) -> bool:
+        return track.blob.span > 0.7 and self._is_grounded(track.blob)
+
+    def _realign(self, track: Track, observations: list[Observation]) -> None:
+        """Slide a track onto what is seen of it, where odometry has drifted in the meantime."""
         old = track.blob
-        gap = np.maximum(old.bounds[0] - new.bounds[1], new.bounds[0] - old.bounds[1])
-        if gap.max() > 2 * _DRIFT or (kind == FITTING) != (track.kind == FITTING):
+        for new in (seen.blob for seen in observations):
+            if _gap(old, new).max() > _DRIFT or old.unlike(new) > 0.15:
+                continue
+            if not 0.5 * old.span < new.span < 1.5 * old.span:
+                continue
+            facing = track.facing(self._capture.sight.eye)
+            if len(facing) < 12:
+                return
+            tree, points = cKDTree(facing), new.points[:: len(new.points) // 60 + 1]
+            offset = np.zeros(3)
+            for _ in range(8):
+                gaps, nearest = tree.query(points - offset)
+                errors = points - offset - facing[nearest]
+                offset[:2] += 1.4 * errors[gaps <= np.sort(gaps)[int(0.85 * len(gaps))], :2].mean(0)
+            if np.linalg.norm(offset) < _DRIFT and (gaps < 0.06).mean() > 0.7:
+                track.shift(offset)
+                return
+
+    def _assign(self, seen: Observation) -> None:
+        kind, now = self._room.kinds[seen.instance], self._now
+        matches = _matches(seen.blob, kind, self._nearby)
+        if not matches or self._splits(seen, matches[0]):
+            track = Track(self._capture, seen, now)
+            track.kind = kind
+            self._nearby.append(track)
+        else:
+            track = matches[0]
+            blurred = self._range(seen.blob) > _SHARP and track.has_views
+            for other in matches[1:]:
+                if _distinct(track, other) or (blurred and not _enclosed(other.blob, track.blob)):
+                    other.last_seen = track.last_seen = now
+                    self.owners[seen] = track
+                    self._mixed.add(seen)
+                else:
+                    self._merge(track, other)
+            if seen in self._mixed:  # it would spoil the shape and the views of both
+                return
+            self._extend(seen, track, kind)
+        self.owners[seen], track.last_seen = track, now
+
+    def _portray(self) -> None:
+        """Count a sighting of each track, and offer it all its parts as one view."""
+        for track in dict.fromkeys(self.owners.values()):
+            parts = [seen for seen, own in self.owners.items() if own is track]
+            if self._mixed.isdisjoint(parts):
+                track.sightings += 1
+                track.trust = min(track.trust + 1, _MOST_TRUST)
+                familiar = track.sightings >= _FAMILIAR and self._is_furniture(track)
+                track.portray(self._capture, self._capture.unite(parts), familiar)
+
+    def _merge(self, track: Track, other: Track) -> None:
+        track.absorb(other)
+        track.id = min(track.id or other.id, other.id or track.id)
+        self._nearby.remove(other)
+        self.owners = {seen: track if own is other else own for seen, own in self.owners.items()}
+
+    def _splits(self, seen: Observation, track: Track) -> bool:
+        """If this is the second whole piece on one track, leave the track to the first."""
+        first, new = (
+            next((s.blob for s, own in self.owners.items() if own is track), None),
+            seen.blob,
+        )
+        if first is None or not (self._is_grounded(first) and self._is_grounded(new)):
+            return False
+        if min(cv2.minAreaRect(_plan(new))[1]) < 0.15 or new.span < 0.5 or _enclosed(new, first):
+            return False
+        unlike = first.unlike(new) > 0.1 or abs(first.bounds[1, 2] - new.bounds[1, 2]) > 0.3
+        if not unlike or not quality(self._capture, seen, new) or self._range(new) > _SHARP:
+            return False
+        spots = _plan(track.blob)
+        own, other = (cKDTree(_plan(blob)).query(spots)[0] for blob in (first, new))
+        if (own < other).sum() < 12:
+            return False
+        track.keep(np.flatnonzero(own < other))
+        return True
+
+    def _extend(self, seen: Observation, track: Track, kind: int) -> None:
+        """Fuse what is new. A track that stays as it is needs no new box or label."""
+        old, new = track.blob, seen.blob
+        if kind == RIDER and not self._is_grounded(old) and old.span < 2 * new.span:
+            track.kind = RIDER
+        elif track.kind is None or (kind == FURNITURE and self._is_grounded(new)):
+            track.kind = kind
+        if near_share(new.points, old.points, old.bounds, 0.02 + old.span / 40) > 0.9:
+            return
+        if track.kind == RIDER and new.span > 0.7 * old.span:
+            track.fuse(self._capture, seen, self._now, None)
+            return
+        verdicts = self._capture.sight.judge(old.points)
+        # A part that this frame took for wall, or cut off, is still a part; a thing on it is not.
+        kept = (verdicts.state == SEEN) & (verdicts.instance != seen.instance)
+        kept &= np.take(self._room.kinds, verdicts.instance) != RIDER
+        state = np.where(kept, UNKNOWN, verdicts.state)
+        track.fuse(self._capture, seen, self._now, verdicts._replace(state=state, agrees=kept))
+
+    def _refutes(self, track: Track) -> bool:
+        """Whether a track that nothing matches is seen through, or proves to be a wall."""
+        points = track.blob.points[::4]
+        state = self._capture.sight.judge(points).state
+        free, seen = (state == FREE).mean(), (state == SEEN).mean()
+        if free > 0.5 and seen < 0.15 and track.blob.span > 0.05 * self._range(track.blob):
+            return True
+        if seen < 0.3 or track.kind == FITTING:
+            return False
+        flush = np.zeros(len(points), bool)
+        for wall in self._room.walls:
+            if wall.top > OVERHEAD + 0.1:
+                along, ahead = wall.locate(points)
+                flush |= wall.beside(along, 0.15) & (np.abs(ahead) < 0.06)
+        return bool(flush.mean() > 0.7)
+
+
+def _matches(new: Blob, kind: int, tracks: list[Track]) -> list[Track]:
+    """The tracks that an observation shows a part of, or all of; the one to keep first."""
+    found = []
+    for track in tracks:
+        old, gap = track.blob, _gap(track.blob, new)
+        if gap.max() > 2 * _NEAR:
             continue
-        if RIDER in (kind, track.kind):
-            alike = max(old.span, new.span) < 2 * min(old.span, new.span) + 0.1
-            if alike and gap.max() < _DRIFT and old.unlike(new) < 0.25:
-                found.append(track)
-            continue
-        known = near_share(new.points, old.points, old.bounds, _DRIFT)
-        covered = near_share(old.points, new.points, new.bounds, _DRIFT)
+        known = near_share(new.points, old.points, old.bounds, _NEAR)
+        covered = near_share(old.points, new.points, new.bounds, _NEAR)
         small, large = (new, old) if new.span < old.span else (old, new)
-        if max(known, covered) > 0.4 or (gap[2] < _DRIFT and _enclosed(small, large, known > 0)):
+        if (kind == FITTING) != (track.kind == FITTING):
+            fitting, piece = (new, old) if kind == FITTING else (old, new)
+            back = fitting.bounds[1, 2] < piece.bounds[1, 2] + _NEAR and fitting.span < piece.span
+            same = min(known, covered) > 0.6 or (back and _enclosed(fitting, piece, _NEAR))
+        elif RIDER in (kind, track.kind):
+            alike = large.span < 2 * small.span + 0.1 and gap.max() < _NEAR
+            same = alike and old.unlike(new) < 0.25
+            rider, host = (new, old) if kind == RIDER else (old, new)
+            same = same or (kind != track.kind and _is_embedded(rider, host))
+        else:
+            same = max(known, covered) > 0.4 or (gap[2] < _NEAR and _enclosed(small, large))
+        if same:
             found.append(track)
-    if kind == RIDER and any(track.kind == RIDER for track in found):
-        found = [track for track in found if track.kind == RIDER]
-    return sorted(found, key=lambda track: (not track.has_views, -track.blob.span))
+    if kind == RIDER and found and all(track.kind == RIDER for track in found):
+        found = [min(found, key=lambda track: np.linalg.norm(track.blob.centre - new.centre))]
+    return sorted(found, key=lambda t: (bool(t.kind), not t.has_views, -t.blob.span))
 
 
-def _enclosed(small: Blob, large: Blob, touching: bool) -> bool:
+def _is_embedded(rider: Blob, host: Blob) -> bool:
+    """Whether what seemed to stand on a seat or an armrest is more of the same furniture."""
+    if host.span < rider.span or near_share(rider.points, host.points, host.bounds, 0.07) < 0.7:
+        return False
+    return rider.unlike(host) < 0.1 and rider.bounds[1, 2] < host.bounds[1, 2] + 0.05
+
+
+def _gap(a: Blob, b: Blob) -> np.ndarray:
+    return np.maximum(a.bounds[0] - b.bounds[1], b.bounds[0] - a.bounds[1])
+
+
+def _plan(blob: Blob) -> np.ndarray:
+    return np.ascontiguousarray(blob.points[:, :2])
+
+
+def _enclosed(small: Blob, large: Blob, margin: float = 0.06) -> bool:
     """Whether one lies within the other's outline: a far leg, or the back of a cupboard."""
-    outline = cv2.boxPoints(cv2.minAreaRect(np.ascontiguousarray(large.points[:, :2])))
+    outline = cv2.boxPoints(cv2.minAreaRect(_plan(large)))
     spots = small.points[:: len(small.points) // 16 + 1, :2].tolist()
-    inside = np.mean([cv2.pointPolygonTest(outline, spot, True) > -0.06 for spot in spots])
-    under = small.bounds[1, 2] < large.bounds[1, 2] + 0.1
-    return bool(inside > (0.5 if touching and under else 0.85))
+    inside = np.mean([cv2.pointPolygonTest(outline, spot, True) > -margin for spot in spots])
+    return bool(inside > 0.7)
 
 
 def _distinct(a: Track, b: Track) -> bool:
@@ -118,45 +248,6 @@ def _distinct(a: Track, b: Track) -> bool:
     if not (a.id and b.id and a.has_views and b.has_views):
         return False
     small, large = sorted((a.blob, b.blob), key=lambda blob: blob.span)
-    return not _enclosed(small, large, True) and a.blob.unlike(b.blob) > 0.08
-
-
-def _extend(capture: Capture, seen: Observation, track: Track, now: float) -> None:
-    """Fuse what is new. A track that stays as it is needs no new box or label."""
-    old, new, room = track.blob, seen.blob, capture.found.room
-    assert room is not None
-    if room.kinds[seen.instance] == RIDER and track.kind == FURNITURE:
-        track.kind = RIDER
-    if near_share(new.points, old.points, old.bounds, 0.02 + old.span / 40) > 0.9:
-        return
-    verdicts = capture.sight.judge(old.points, old.colors)
-    # A part that this frame took for wall, or cut off, is still a part.
-    kept = (verdicts.state == SEEN) & (verdicts.instance != seen.instance)
-    kept &= np.take(room.kinds, verdicts.instance) != RIDER
-    state = np.where(kept, 0, verdicts.state)
-    whole = track.kind == RIDER and new.span > 0.7 * old.span
-    track.fuse(
-        capture,
-        seen,
-        now,
-        None if whole else verdicts._replace(state=state, agrees=verdicts.agrees & False),
-    )
-
-
-def _refuted(capture: Capture, track: Track) -> bool:
-    """Whether a track that nothing matches is seen through, or proves to be a wall."""
-    room, points = capture.found.room, track.blob.points[::4]
-    assert room is not None
-    state = capture.sight.judge(points).state
-    free, seen = (state == FREE).mean(), (state == SEEN).mean()
-    visible = track.blob.span > 0.05 * np.linalg.norm(track.blob.centre - capture.sight.eye)
-    if free > 0.5 and seen < 0.15 and visible:
-        return True
-    if seen < 0.3 or track.kind == FITTING:
+    if _enclosed(small, large) or small.bounds[0, 2] > large.bounds[0, 2] + 0.2:
         return False
-    flush = np.zeros(len(points), bool)
-    for wall in room.walls:
-        if wall.top > OVERHEAD + 0.1:
-            along, ahead = wall.locate(points)
-            flush |= wall.beside(along, 0.15) & (np.abs(ahead) < 0.06)
-    return bool(flush.mean() > 0.7)
+    return small.unlike(large) > 0.08 or _gap(small, large).max() > 0.03

@@ -10,6 +10,7 @@ import numpy as np
 
 from leo_ros.errors import InputError
 from leo_ros.perception.kernels import kernel
+from leo_ros.perception.mapping.renders import Studio
 from leo_ros.perception.mapping.sight import FREE, Sight
 from leo_ros.perception.segmentation import Segmentation
 from leo_ros.sensors.frame import Frame
@@ -83,6 +84,27 @@ class Capture:
         rows, columns = np.divmod(index, frame.depth.shape[1])
         depth = frame.depth.take(index)
         return np.column_stack([columns * depth, rows * depth, depth]) @ np.linalg.inv(frame.K).T
+
+    def unite(self, parts: list[Observation]) -> Observation:
+        """One observation of several parts of an image, whose pixels all go to the first."""
+        if len(parts) == 1:
+            return parts[0]
+        for part in parts[1:]:
+            top, left, bottom, right = part.window.tolist()
+            ids = self.found.ids[top : bottom + 1, left : right + 1]
+            ids[ids == part.instance] = parts[0].instance
+        windows = np.array([part.window for part in parts])
+        window = np.append(windows[:, :2].min(axis=0), windows[:, 2:].max(axis=0))
+        blob = Blob(np.concatenate([part.blob.points for part in parts]), None)
+        return Observation(parts[0].instance, blob, sum(part.pixels for part in parts), window)
+
+    @cached_property
+    def studio(self) -> Studio:
+        """For a scan of a room, whose z is up."""
+        frame, room, pose = self.frame, self.found.room, self.sight.pose.astype(np.float32)
+        assert room is not None and frame.rgb is not None
+        points = frame.xyz.reshape(-1, 3) @ pose[:3, :3].T + pose[:3, 3]
+        return Studio(points, frame.rgb.reshape(-1, 3), room.ids.ravel(), room.floor)
 
     @cached_property
     def _levelled(self) -> tuple[dict[Observation, np.ndarray], np.ndarray]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from leo_ros.perception.mapping.observation import Blob, Capture, Observation
 from leo_ros.perception.mapping.views import Album, _crop, _Shot
+from leo_ros.perception.segmentation.rooms import FURNITURE
 
 _SAME_SIDE = np.cos(np.radians(35))
 _FARTHEST, _FEWEST_PIXELS, _ENOUGH_PIXELS = 4.5, 14, 150
@@ -18,11 +19,11 @@ class Portraits(Album):
     def offer(self, capture: Capture, seen: Observation, direction: np.ndarray) -> None:
         """Leaves the choice to `consider`, which knows the whole object."""
 
-    def consider(self, capture: Capture, seen: Observation, whole: Blob) -> bool:
+    def consider(self, capture: Capture, seen: Observation, whole: Blob, familiar: bool) -> bool:
         """Drop views that prove partial, and take this one if it is better. Whether any changed."""
         before = self._shots
-        shots = self._shots = [s for s in before if s.blob.span > 0.7 * whole.span]
-        score = quality(capture, seen, whole)
+        shots = self._shots = [s for s in before if s.blob.span > 0.75 * whole.span]
+        score = quality(capture, seen, whole, familiar)
         direction = capture.sight.eye - seen.blob.centre
         direction = direction / (np.linalg.norm(direction) + 1e-9)
         rival = next((shot for shot in shots if shot.direction @ direction > _SAME_SIDE), None)
@@ -40,8 +41,11 @@ class Portraits(Album):
         return True
 
 
-def quality(capture: Capture, seen: Observation, whole: Blob) -> float:
-    """Grows with size in the image. 0 for a glimpse: far, tiny, cut off or half hidden."""
+def quality(capture: Capture, seen: Observation, whole: Blob, familiar: bool = False) -> float:
+    """Grows with size in the image. 0 for a glimpse: far, tiny, cut off or half hidden.
+
+    Of a `familiar` object, whose extent is known, a glimpse of nearly all is better than nothing.
+    """
     sight, room = capture.sight, capture.found.room
     assert room is not None
     top, left, bottom, right = seen.window.tolist()
@@ -49,7 +53,7 @@ def quality(capture: Capture, seen: Observation, whole: Blob) -> float:
     side = max(bottom - top, right - left)
     if side < _FEWEST_PIXELS or np.linalg.norm(seen.blob.centre - sight.eye) > _FARTHEST:
         return 0
-    if seen.blob.span < 0.75 * whole.span:
+    if seen.blob.span < 0.8 * whole.span:
         return 0
     # Registration leaves a blank frame round the depth, so look for the last reading.
     rows, columns = np.s_[top : bottom + 1], np.s_[left : right + 1]
@@ -62,17 +66,25 @@ def quality(capture: Capture, seen: Observation, whole: Blob) -> float:
     edges = (top < 0.1 * height, bottom > 0.9 * height, left < 0.1 * width, right > 0.9 * width)
     above, below, *aside = (e and not m.any() for e, m in zip(edges, margins, strict=True))
     low, high = seen.blob.bounds[:, 2] - room.floor
-    if any(aside) or (above and (high < 1.45 or low > 0.3)) or (below and low > 0.3 * high):
-        return 0
-    hidden = _hidden(capture, seen)
-    if hidden > 0.3:
-        return 0
+    cropped = any(aside) or (above and (high < 1.45 or low > 0.3)) or (below and low > 0.3 * high)
+    hidden = _hidden(capture, seen, room.kinds[seen.instance] == FURNITURE and low > 0.15)
+    if cropped or hidden > 0.3:
+        most = familiar and not (above and high < 1.2) and seen.blob.span > 0.85 * whole.span
+        return 0.12 * min(side, _ENOUGH_PIXELS) * (1 - hidden) if most else 0
     complete = min(seen.blob.span / whole.span, 1) ** 2 * (1 - 2 * hidden)
     return min(side, _ENOUGH_PIXELS) * complete * (0.6 if above else 1) * (0.7 if below else 1)
 
 
-def _hidden(capture: Capture, seen: Observation) -> float:
-    """The share of an object's outline where something else is in front of it."""
+def is_scrap(capture: Capture, seen: Observation) -> bool:
+    """Whether a lone picture of a room shows too little of a thing to name it."""
+    room = capture.found.room
+    if room is None or capture.found.camera is None or capture.roaming:
+        return False
+    return room.kinds[seen.instance] == FURNITURE and _hidden(capture, seen, False) > 0.25
+
+
+def _hidden(capture: Capture, seen: Observation, afloat: bool) -> float:
+    """The share of its left, right or, if it seems `afloat`, lower edge that something hides."""
     top, left, bottom, right = seen.window.tolist()
     window = np.s_[max(top - 4, 0) : bottom + 5 : 2, max(left - 4, 0) : right + 5 : 2]
     own, depth = capture.found.ids[window] == seen.instance, capture.sight.depth[window]
@@ -85,6 +97,6 @@ def _hidden(capture: Capture, seen: Observation) -> float:
         rows = np.flatnonzero(mask.any(axis=1))
         edge = mask[rows].argmax(axis=1)
         beyond = ranges[rows, np.maximum(edge - 2, 0)]
-        covered = (beyond > 0) & (beyond < 0.95 * ranges[rows, edge] - 0.1)
+        covered = (beyond > 0) & (beyond < 0.97 * ranges[rows, edge] - 0.03)
         shares.append(covered.sum() / max(len(rows), 1))
-    return float(max(shares[0], shares[1], 0.4 * shares[2]) * 0.6)
+    return float(max(shares[0], shares[1], 1.5 * afloat * shares[2]) * 0.6)

@@ -6,7 +6,7 @@ import numpy as np
 
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.perception.mapping.observation import MAX_POINTS, Blob, Capture, Observation
-from leo_ros.perception.mapping.portraits import Portraits
+from leo_ros.perception.mapping.portraits import Portraits, is_scrap
 from leo_ros.perception.mapping.sight import FREE, SEEN, Verdicts
 from leo_ros.perception.mapping.views import Album
 from leo_ros.perception.scene import SceneObject
@@ -60,17 +60,34 @@ class Track:
         base = capture.base(seen)
         self._base: float | None = self._base if base is None and verdicts is not None else base
         self._level, self.last_fused = capture.level, now
-        self._album.offer(capture, seen, direction)
+        if not is_scrap(capture, seen):
+            self._album.offer(capture, seen, direction)
         self._snapshot: SceneObject | None = None
 
     @property
     def has_views(self) -> bool:
         return bool(self._album.views)
 
-    def portray(self, capture: Capture, seen: Observation) -> None:
+    def portray(self, capture: Capture, seen: Observation, familiar: bool) -> None:
         """In a room, keep this view if it shows the whole object well."""
-        if isinstance(self._album, Portraits) and self._album.consider(capture, seen, self.blob):
+        if isinstance(self._album, Portraits) and self._album.consider(
+            capture, seen, self.blob, familiar
+        ):
             self._snapshot = None
+
+    def facing(self, eye: np.ndarray) -> np.ndarray:
+        """The points that were seen from about the side of `eye`."""
+        toward = eye - self.blob.centre
+        return self.blob.points[self._directions @ toward > 0.3 * np.linalg.norm(toward)]
+
+    def shift(self, offset: np.ndarray) -> None:
+        self.blob = Blob(self.blob.points + offset.astype(np.float32), self.blob.colors)
+        self._snapshot = None
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Give up all other points, and the views, which prove to be of more than one object."""
+        self.blob, self._directions = self.blob.select(rows), self._directions[rows]
+        self._album, self._snapshot = type(self._album)(), None
 
     def absorb(self, other: Track) -> None:
         """Take over a fragment of the same object."""

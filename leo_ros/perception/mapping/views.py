@@ -111,6 +111,8 @@ def _complete(mask: np.ndarray, holes: np.ndarray, rgb: np.ndarray) -> np.ndarra
 
 def _render(capture: Capture, seen: Observation, direction: np.ndarray) -> View:
     """A picture of an object's own points, for a cloud that has no image."""
+    if capture.found.room and (view := capture.studio.view(seen.instance, seen.blob.bounds)):
+        return view
     frame, up = capture.frame, capture.level[2]
     assert frame.rgb is not None
     own = capture.found.ids == seen.instance

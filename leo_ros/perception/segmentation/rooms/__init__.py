@@ -15,6 +15,8 @@ from leo_ros.perception.segmentation.rooms.walls import (
     Panel,
     find_fittings,
     find_walls,
+    is_built_in,
+    within,
     on_wall,
 )
 from leo_ros.perception.segmentation.surface import level_axes
@@ -64,11 +66,19 @@ def find_room(
     if floor is None:
         return None
     loose = ~flatten(samples, floor) & ~_ceiling(samples)
-    walls, found = find_walls(samples), []
+    (walls, fronts), found = find_walls(samples), []
+    built_in = [wall for wall in walls if is_built_in(wall, walls, samples)]
+    walls = [wall for wall in walls if wall not in built_in]
     for wall in walls:
         own = on_wall(samples, wall) & loose
         found += [(index, FITTING) for index in find_fittings(samples, wall, own)]
         loose &= ~own
+    tall = [(p, depth, FURNITURE) for p, depth in fronts if camera is None and p.top > 1.6]
+    for front, depth, kind in [*((p, 0.2, FITTING) for p in reversed(built_in)), *tall]:
+        own = within(front, depth, samples.points) & loose
+        if own.sum() > 50:
+            found.append((np.flatnonzero(own), kind))
+            loose &= ~own
     for piece in find_pieces(samples, loose):
         if piece.rides or piece.low[2] < OVERHEAD - 0.2:
             found.append((piece.index, RIDER if piece.rides else FURNITURE))

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
+from leo_ros.perception.segmentation.rooms.cuts import cut
 from leo_ros.perception.segmentation.rooms.samples import Samples, members
 from leo_ros.perception.segmentation.rooms.tops import Top, find_tops
 
@@ -66,6 +67,7 @@ def find_pieces(samples: Samples, loose: np.ndarray) -> list[Piece]:
                 riders.append(piece)
     rest = _components(samples, groups)
     if scan:
+        rest = [part for piece in rest for part in _cut(samples, piece)]
         rest = [part for piece in rest for part in _split_row(samples, piece)]
     pieces = _gather(tables + rest, scan) + riders
     return [p for p in pieces if len(p.index) >= 12 and p.span > (0.08 if p.rides else 0.15)]
@@ -82,6 +84,11 @@ def _stands_on(piece: Piece, top: Top, scan: bool) -> bool:
     small = piece.span < (0.8 if scan and top.area > 1.2 else _SMALL) and rise > 0.055
     resting = piece.low[2] < top.height + 0.08 and (top.area > 0.3 or top.height > 0.58)
     return bool(small and resting and top.covers(piece.points, margin).mean() > 0.9)
+
+
+def _cut(samples: Samples, piece: Piece) -> list[Piece]:
+    parts = members(cut(piece.points, samples.colors[piece.index]))
+    return [Piece(piece.index[own], piece.points[own]) for own in parts]
 
 
 def _split_row(samples: Samples, piece: Piece) -> list[Piece]:
@@ -133,6 +140,8 @@ def _rides(piece: Piece, host: Piece, outside: np.ndarray, scan: bool) -> bool:
     level = host.high[2] if host.top is None else host.top.height
     if host.rides or not -0.03 < piece.low[2] - level < 0.15 or piece.high[2] < level + 0.05:
         return False
+    if host.top is not None and _is_headboard(piece, host.top):
+        return False
     if host.top is not None:
         return bool(np.median(outside) < (0 if scan or piece.span > _SMALL else 0.1))
     # A top at the camera's height is seen edge on, and what is on it seems to be behind it.
@@ -140,15 +149,28 @@ def _rides(piece: Piece, host: Piece, outside: np.ndarray, scan: bool) -> bool:
     return bool(ledge and piece.span < _SMALL and np.median(outside) < 0.3)
 
 
+def _is_headboard(piece: Piece, top: Top) -> bool:
+    return piece.sides[1] > 0.8 and piece.sides[0] < 0.6 and top.height < 0.68
+
+
+def _is_backrest(piece: Piece, seat: Piece, outside: np.ndarray) -> bool:
+    """Whether a narrow top runs along a seat. A sofa's back is as broad as a small cabinet."""
+    if piece.top is None or seat.top is not None or not 0.35 < seat.high[2] < piece.high[2] + 0.1:
+        return False
+    long = piece.sides[1] > 0.7 * seat.sides[1] and piece.sides[0] < 0.55 and piece.high[2] < 1.15
+    return bool(long and np.median(outside) < 0.25)
+
+
 def _is_part(piece: Piece, host: Piece, outside: np.ndarray, scan: bool) -> bool:
+    if _is_backrest(piece, host, outside):
+        return True
     if piece.low[2] > host.high[2] + 0.15 or piece.high[2] < host.low[2] - (0.15 if scan else 0.5):
         return False
     if host.rides and piece.low[2] < host.low[2] - 0.1:
         return False
     if host.top is not None:
         if piece.high[2] > host.top.height + 0.1:  # a headboard, or else a chair
-            board = piece.sides[1] > 0.8 and piece.sides[0] < 0.6 and host.top.area > 1.2
-            return bool(board and np.median(outside) < 0.15)
+            return bool(_is_headboard(piece, host.top) and np.median(outside) < 0.15)
         if (
             scan and piece.sides[0] > 0.18 and piece.sides[1] < 0.7 * host.sides[1]
         ):  # a bin, a stool

@@ -9,7 +9,15 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from leo_ros.perception.kernels import components, distance2, fit_plane, flattest, inline, kernel
+from leo_ros.perception.kernels import (
+    components,
+    distance2,
+    fit_plane,
+    flattest,
+    inline,
+    kernel,
+    same_paint,
+)
 from leo_ros.perception.pinhole import Pinhole
 from leo_ros.perception.segmentation.grid import depth_image
 from leo_ros.perception.voxels import voxelize
@@ -70,7 +78,7 @@ def from_image(frame: Frame, camera: Pinhole, ignore: np.ndarray | None) -> Samp
         normals,
         colors,
         0.02 + 0.004 * np.minimum(ranges, 7) ** 2,
-        _link(cells, points, ranges, pitch),
+        _link(cells, points, colors, ranges, pitch),
         camera.eye,
         lambda labels: _spread(np.append(labels, 0)[cells].astype(np.int32), coarse, depth, stride),
     )
@@ -169,7 +177,9 @@ def _straight(ranges: np.ndarray, a: int, b: int, c: int) -> bool:
 
 
 @kernel
-def _link(cells: np.ndarray, points: np.ndarray, ranges: np.ndarray, pitch: float) -> np.ndarray:
+def _link(
+    cells: np.ndarray, points: np.ndarray, colors: np.ndarray, ranges: np.ndarray, pitch: float
+) -> np.ndarray:
     """Neighbours touch if they are close, or on a plane that is seen at a grazing angle."""
     links, count = np.empty((2, 2 * len(points)), np.int32), 0
     padded = np.full((cells.shape[0] + 6, cells.shape[1] + 6), -1, np.int32)
@@ -186,8 +196,16 @@ def _link(cells: np.ndarray, points: np.ndarray, ranges: np.ndarray, pitch: floa
                 touch = gap < (0.03 + ranges[i] * (1.5 * pitch + 0.002 * ranges[i])) ** 2
                 if not touch and gap < 0.5**2:
                     h, k = padded[v - down, u - right], padded[v + 2 * down, u + 2 * right]
-                    touch = _straight(ranges, h, i, j) or _straight(ranges, i, j, k)
-                    if down and not touch:  # the two ends of a level top
+                    before, after = _straight(ranges, h, i, j), _straight(ranges, i, j, k)
+                    alike = same_paint(colors, i, colors, j, 0.6, 1.6)
+                    touch = (
+                        (before or after)
+                        if down or (alike and gap < 0.2**2)
+                        else (before and after)
+                    )
+                    if (
+                        down and not touch and (alike or gap < 0.15**2)
+                    ):  # the two ends of a level top
                         if _straight(ranges, padded[v - 2, u], h, i):
                             touch = gap < distance2(points, h, i)
                         if not touch and _straight(ranges, j, k, padded[v + 3, u]):

@@ -23,15 +23,21 @@ class Top:
     origin: np.ndarray
     distance: np.ndarray
     """From each cell of the plan to the top, in metres."""
+    beside: np.ndarray
+    """The cells next to it where something rises past it, such as the back of a chair."""
 
     def covers(self, points: np.ndarray, margin: float) -> np.ndarray:
+        return self.distance[self._cells(points)] <= margin
+
+    def _cells(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cells = ((points[:, :2] - self.origin) / _CELL).astype(int)
         cells = cells.clip(0, np.array(self.distance.shape) - 1)
-        return self.distance[cells[:, 0], cells[:, 1]] <= margin
+        return cells[:, 0], cells[:, 1]
 
     def carries(self, points: np.ndarray) -> np.ndarray:
         """The top and what runs down from it without a break: legs and fronts, not a chair."""
         under = self.covers(points, 1.5 * _CELL) & (points[:, 2] < self.height + _FLAT)
+        under &= ~self.beside[self._cells(points)]
         cells = ((points[under] - (*self.origin, self.height + _FLAT)) / _CELL * (1, 1, -1)).astype(
             int
         )
@@ -67,8 +73,15 @@ def find_tops(points: np.ndarray, dense: bool) -> Iterator[Top]:
                 broad and height > 0.58 and own.sum() > (0.4 if dense else 0.15) * plan.sum()
             )
             distance = _CELL * cv2.distanceTransform(1 - plan, cv2.DIST_L2, 3)
+            beside = dense & (heights > height + 0.08) & (cv2.erode(plan, _disc(3)) == 0)
+            beside &= cv2.dilate((beside & (plan == 0)).astype(np.uint8), _disc(3)) > 0
             yield Top(
-                float(np.median(heights[own])), plan.sum() * _CELL**2, is_table, origin, distance
+                float(np.median(heights[own])),
+                plan.sum() * _CELL**2,
+                is_table,
+                origin,
+                distance,
+                beside,
             )
 
 

@@ -22,6 +22,8 @@ class Panel:
     offset: float
     start: float
     end: float
+    bottom: float
+    """No lower than where panels are looked for."""
     top: float
     paint: np.ndarray
 
@@ -43,8 +45,8 @@ class Panel:
         return (along > self.start - margin) & (along < self.end + margin)
 
 
-def find_walls(samples: Samples) -> list[Panel]:
-    """The panels that are not the faces of furniture, longest first."""
+def find_walls(samples: Samples) -> tuple[list[Panel], list[tuple[Panel, float]]]:
+    """The walls, longest first, and the fronts of tall furniture, each with its depth."""
     panels = sorted(_panels(samples), key=lambda panel: -panel.length)
     few = samples.points[:: len(samples.points) // 6000 + 1]
     highest = max((panel.top for panel in panels), default=0)
@@ -52,8 +54,33 @@ def find_walls(samples: Samples) -> list[Panel]:
         panels = [panel for panel in panels if _encloses(panel, few, highest)]
     else:
         panels = [panel for panel in panels if not _overlooked(panel, few, samples.eye)]
+        panels = [panel for panel in panels if not _is_unlike_walls(panel, panels)]
     fronts = [(p, depth) for p in panels if (depth := _stands_out(p, panels, samples.eye is None))]
-    return [p for p in panels if not any(_is_face(p, front, depth) for front, depth in fronts)]
+    walls = [p for p in panels if not any(_is_face(p, front, depth) for front, depth in fronts)]
+    return walls, fronts
+
+
+def is_built_in(panel: Panel, walls: list[Panel], samples: Samples) -> bool:
+    """Whether what seems a wall is a cupboard or a door: it is in a niche, or has a top."""
+    taller = [wall for wall in walls if wall.top > panel.top + 0.4]
+    if not taller or panel.length < 0.5 or panel.top < 1.6:
+        return False
+    for wall in taller if panel.length < _WIDEST_FRONT and panel.top < OVERHEAD + 0.1 else ():
+        along, ahead = wall.locate(panel.ends)
+        sunk = wall.normal @ panel.normal > 0.97 and -0.6 < ahead.mean() < -0.05
+        if sunk and wall.beside(along, 0.1).all():
+            return True
+    if samples.eye is None:
+        return False
+    high = samples.points[samples.points[:, 2] > panel.top - 0.4]
+    return panel.top > OVERHEAD and _overlooked(panel, high, samples.eye, 0.3, 0.3)
+
+
+def within(front: Panel, depth: float, points: np.ndarray) -> np.ndarray:
+    """The points of the furniture that has this front."""
+    along, ahead = front.locate(points)
+    above = points[:, 2] > (front.bottom - 0.05 if front.bottom > 1.1 else 0)
+    return front.beside(along, 0.04) & (-depth < ahead) & (ahead < 0.08) & above
 
 
 def on_wall(samples: Samples, wall: Panel) -> np.ndarray:
@@ -67,10 +94,12 @@ def find_fittings(samples: Samples, wall: Panel, own: np.ndarray) -> list[np.nda
     index = np.flatnonzero(own)
     odd = np.zeros(len(own), bool)
     odd[index] = _repainted(samples.colors, index, wall.paint)
-    if odd.sum() < 25:
+    if wall.length < 1.2 or not 25 < odd.sum() < 0.6 * len(index):
         return []
     found, (along, _), height = [], wall.locate(samples.points), samples.points[:, 2]
-    odd &= height > 0.15  # else skirting would join them all
+    odd &= wall.beside(along, 0.1 if samples.eye is not None else 1.2) & (
+        height > 0.15
+    )  # else skirting would join them all
     for part in sorted(members(samples.connect(odd)), key=len, reverse=True):
         if len(part) < 25:
             break
@@ -110,19 +139,38 @@ def _panels(samples: Samples) -> list[Panel]:
             start, end, top = along[first + trim], along[last - 1 - trim], heights[-1 - trim]
             if end - start > 0.08 and top - heights[trim] > (0.3 if scan else 0.05):
                 paint = np.sort(samples.colors[index[run]], axis=0)[len(run) // 2] + 5.0
-                panels.append(Panel(np.array([a, b]), offset, start, end, top, paint))
+                panels.append(
+                    Panel(np.array([a, b]), offset, start, end, heights[trim], top, paint)
+                )
     return panels
 
 
-def _overlooked(panel: Panel, points: np.ndarray, eye: np.ndarray) -> bool:
-    """Whether the camera sees over it."""
+def _overlooked(
+    panel: Panel, points: np.ndarray, eye: np.ndarray, slack: float = 0.02, needed: float = 0.6
+) -> bool:
+    """Whether the camera sees over it, along the `needed` share of its length."""
     (along, ahead), (beside, distance) = panel.locate(points), panel.locate(eye)
     behind = (ahead < -0.12) & ((ahead > -1.2) | (panel.length < _WIDEST_FRONT))
     share = distance / (distance - ahead[behind])
     crossing = beside + share * (along[behind] - beside)
-    over = eye[2] + share * (points[behind, 2] - eye[2]) > panel.top - 0.02
-    sixths = np.floor(6 * (crossing[over] - panel.start) / panel.length)
-    return len(np.unique(sixths[(sixths >= 0) & (sixths < 6)])) >= 4
+    over = eye[2] + share * (points[behind, 2] - eye[2]) > panel.top - slack
+    count = int(np.clip(panel.length / 0.12, 1, 6))
+    steps = np.floor(count * (crossing[over] - panel.start) / panel.length)
+    return len(np.unique(steps[(steps >= 0) & (steps < count)])) >= needed * count
+
+
+def _is_unlike_walls(panel: Panel, others: list[Panel]) -> bool:
+    """Whether a narrow panel, whose top is out of view, is not painted like the long ones."""
+    walls = [wall for wall in others if wall.length > _WIDEST_FRONT]
+    if not walls or panel.length > 1.35 or panel.top > OVERHEAD + 0.1:
+        return False
+    return all(
+        _tint(panel, wall) > 0.06 or panel.paint.sum() < 0.45 * wall.paint.sum() for wall in walls
+    )
+
+
+def _tint(a: Panel, b: Panel) -> float:
+    return float(np.abs(a.paint / a.paint.sum() - b.paint / b.paint.sum()).sum())
 
 
 def _encloses(panel: Panel, points: np.ndarray, highest: float) -> bool:
@@ -148,8 +196,7 @@ def _stands_out(panel: Panel, others: list[Panel], scan: bool) -> float:
         along, ahead = wall.locate(panel.ends)
         parallel = wall.normal @ panel.normal > 0.97 and wall.beside(along, 0.9).any()
         if parallel and 0.15 < ahead.mean() < 0.95 and wall.top > panel.top - 0.15:
-            tint = np.abs(wall.paint / wall.paint.sum() - panel.paint / panel.paint.sum()).sum()
-            if tint > 0.015 or (scan and wall.top > panel.top + 0.15):
+            if _tint(wall, panel) > 0.015 or (scan and wall.top > panel.top + 0.15):
                 return float(ahead.mean())
     return 0
 
