@@ -7,6 +7,7 @@ Each row names a function that returns a flat dict of figures. It is given which
 EVALS = {
     "segmentation": "leo_ros.evaluation.segmentation:evaluate",
     "mapping": "leo_ros.evaluation.mapping:evaluate",
+    "rooms": "leo_ros.evaluation.rooms:evaluate",
     "cliport": "leo_ros.evaluation.cliport:evaluate",
     "actions": "leo_ros.evaluation.actions:evaluate",
     "manipulation": "leo_ros.evaluation.manipulation:evaluate",

@@ -167,7 +167,7 @@ things:
     sticky note: [8, note]
     calculator: [15]
   electronics:
-    monitor: [54, screen, display, computer monitor, computer screen]
+    monitor: [[33, 80], screen, display, computer monitor, computer screen]
     keyboard: [43, computer keyboard]
     mouse: [11, computer mouse]
     laptop: [34, computer, notebook computer]
@@ -270,7 +270,7 @@ things:
     table: [125, coffee table]
     desk: [135, table]
     bed: [200]
-    cabinet: [90, cupboard, filing cabinet, chest of drawers, dresser, drawer unit, drawers, nightstand]
+    cabinet: [[45, 125], cupboard, filing cabinet, chest of drawers, dresser, drawer unit, drawers, nightstand]
     wardrobe: [[160, 240], closet, cupboard]
     shelf: [145, bookshelf, bookcase]
   fixture:

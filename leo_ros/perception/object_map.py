@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 
+from leo_ros.perception.archive import SavedObjects
 from leo_ros.perception.lattice import Raster
 from leo_ros.perception.mapping import furniture
 from leo_ros.perception.mapping.association import (
@@ -53,6 +54,7 @@ class ObjectMap:
             self._floor: float | None = None
             self._thumbnail = np.zeros(0)
             self._now, self._last_id = 0.0, 0
+            self._counted = -_PAUSE
 
     def scene(self) -> Scene:
         """A snapshot. An object that has not changed is the same instance as in the last one."""
@@ -60,6 +62,23 @@ class ObjectMap:
             shown = sorted((track for track in self._tracks if track.id), key=lambda t: t.id)
             objects, latest = tuple(track.snapshot() for track in shown), self._latest
         return Scene(objects, latest.viewpoint, latest.stamp, latest.frame_id)
+
+    def export(self) -> SavedObjects:
+        """The objects that are shown, for `perception.archive`."""
+        with self._lock:
+            shown, latest = [track.export() for track in self._tracks if track.id], self._latest
+            return SavedObjects(
+                shown, self._last_id, latest.frame_id, self._posed, latest.viewpoint, self._floor
+            )
+
+    def restore(self, saved: SavedObjects) -> None:
+        """Replace everything. The objects count as established, and as not seen for a while."""
+        tracks = [Track.restore(each, -furniture.ABSENCE) for each in saved.objects]
+        with self._lock:
+            self._tracks, self._last_id = tracks, saved.last_id
+            self._latest = Scene((), saved.viewpoint, None, saved.frame_id)
+            self._posed, self._floor, self._thumbnail = saved.posed, saved.ground, np.zeros(0)
+            self._now, self._counted = 0.0, -_PAUSE
 
     def update(
         self, frame: Frame, masks: np.ndarray | None = None, ignore: np.ndarray | None = None
@@ -95,10 +114,14 @@ class ObjectMap:
 
     def _update_room(self, capture: Capture) -> dict[Observation, Track]:
         assert capture.found.room is not None
+        at_once = self._floor is None or capture.frame.stamp is None
         self._floor = capture.found.room.floor
-        survey = furniture.Survey(capture, self._tracks, self._now)
+        # Frames in quick succession show one and the same glimpse.
+        counts = self._now - self._counted >= _PATIENCE
+        self._counted = self._now if counts else self._counted
+        survey = furniture.Survey(capture, self._tracks, self._now, counts)
         for seen, track in survey.owners.items():
-            if not track.id and survey.is_ready(seen):
+            if not track.id and survey.is_ready(seen, at_once):
                 self._show(track)
         return survey.owners
 
@@ -342,3 +365,18 @@ def warm_up() -> None:
         objects = ObjectMap()
         objects.update(frame)
         objects.update(frame)
+    for frame in _corner():
+        objects = ObjectMap()
+        objects.update(frame)
+        objects.update(frame)
+
+
+def _corner() -> tuple[Frame, Frame]:
+    """A chest before a wall, as an image and as a scan."""
+    down = (np.arange(120)[:, None] - 59.5) / 80 + np.zeros(160)
+    depth = 1 / np.maximum(down, 1 / 3)
+    depth[66:100, 50:110] = 2
+    rgb = np.where(depth[..., None] == 2, (120, 60, 20), 200).astype(np.uint8)
+    pose = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1.0]])
+    image = Frame.from_rgbd(rgb, depth, [[80, 0, 79.5], [0, 80, 59.5], [0, 0, 1]], pose)
+    return image, Frame.from_cloud(image.points @ pose[:3, :3].T + pose[:3, 3], image.colors)

@@ -17,7 +17,7 @@ from leo_ros.perception.segmentation.rooms.walls import OVERHEAD
 _RANGE, _SHARP = 5.0, 3.5
 """Metres within which things are mapped, and within which depth tells one from the next."""
 _NEAR = 0.1
-_DRIFT, _ABSENCE = 0.4, 4.0
+_DRIFT, ABSENCE = 0.4, 4.0
 """Metres by which odometry may misplace what has not been seen for these seconds."""
 _MEMORY = 120.0
 """Seconds for which glimpses are kept, in case a good view follows."""
@@ -34,7 +34,8 @@ def is_fixed(track: Track) -> bool:
 class Survey:
     """One posed frame of a room, taken into `tracks`, which change in place."""
 
-    def __init__(self, capture: Capture, tracks: list[Track], now: float) -> None:
+    def __init__(self, capture: Capture, tracks: list[Track], now: float, counts: bool) -> None:
+        """Only a frame that `counts` is a further sighting, or can refute a track."""
         assert capture.found.room is not None
         self._capture, self._room, self._now = capture, capture.found.room, now
         centres = np.array([track.blob.centre for track in tracks]).reshape(-1, 3)
@@ -47,12 +48,12 @@ class Survey:
         observations = [seen for seen in capture.observations if self._range(seen.blob) < _RANGE]
         observations.sort(key=lambda seen: -seen.blob.span)
         for track in before:
-            if now - track.last_seen > _ABSENCE:
+            if now - track.last_seen > ABSENCE:
                 self._realign(track, observations)
         for seen in observations:
             self._assign(seen)
-        self._portray()
-        for track in [t for t in self._nearby if t.last_seen < now and self._refutes(t)]:
+        self._portray(counts)
+        for track in [t for t in self._nearby if counts and t.last_seen < now and self._refutes(t)]:
             track.trust -= 1
             if track.trust <= 0:
                 self._nearby.remove(track)
@@ -60,13 +61,13 @@ class Survey:
         kept = [track for track in tracks if track not in touched] + self._nearby
         tracks[:] = [track for track in kept if track.id or now - track.last_seen < _MEMORY]
 
-    def is_ready(self, seen: Observation) -> bool:
+    def is_ready(self, seen: Observation, at_once: bool) -> bool:
         """Whether its track is more than a glimpse, and may be shown."""
         track = self.owners[seen]
         if track.sightings >= 2 * _FAMILIAR and self._is_furniture(track):
             return True
         whole = track.has_views or quality(self._capture, seen, track.blob) > 0
-        return whole and track.sightings >= 2
+        return whole and (at_once or track.sightings >= 2)
 
     def _range(self, blob: Blob) -> float:
         return float(np.linalg.norm(blob.centre - self._capture.sight.eye))
@@ -120,14 +121,15 @@ class Survey:
             self._extend(seen, track, kind)
         self.owners[seen], track.last_seen = track, now
 
-    def _portray(self) -> None:
+    def _portray(self, counts: bool) -> None:
         """Count a sighting of each track, and offer it all its parts as one view."""
         for track in dict.fromkeys(self.owners.values()):
             parts = [seen for seen, own in self.owners.items() if own is track]
             if self._mixed.isdisjoint(parts):
-                track.sightings += 1
-                track.trust = min(track.trust + 1, _MOST_TRUST)
-                familiar = track.sightings >= _FAMILIAR and self._is_furniture(track)
+                track.sightings += counts
+                track.trust = min(track.trust + counts, _MOST_TRUST)
+                known = track.sightings >= _FAMILIAR or self._capture.frame.stamp is None
+                familiar = known and self._is_furniture(track)
                 track.portray(self._capture, self._capture.unite(parts), familiar)
 
     def _merge(self, track: Track, other: Track) -> None:
@@ -163,12 +165,13 @@ class Survey:
             track.kind = RIDER
         elif track.kind is None or (kind == FURNITURE and self._is_grounded(new)):
             track.kind = kind
-        if near_share(new.points, old.points, old.bounds, 0.02 + old.span / 40) > 0.9:
+        verdicts = self._capture.sight.judge(old.points)
+        known = near_share(new.points, old.points, old.bounds, 0.02 + old.span / 40)
+        if known > 0.9 and (verdicts.state == FREE).mean() < 0.15:
             return
         if track.kind == RIDER and new.span > 0.7 * old.span:
             track.fuse(self._capture, seen, self._now, None)
             return
-        verdicts = self._capture.sight.judge(old.points)
         # A part that this frame took for wall, or cut off, is still a part; a thing on it is not.
         kept = (verdicts.state == SEEN) & (verdicts.instance != seen.instance)
         kept &= np.take(self._room.kinds, verdicts.instance) != RIDER
@@ -222,7 +225,15 @@ def _matches(new: Blob, kind: int, tracks: list[Track]) -> list[Track]:
 
 def _is_embedded(rider: Blob, host: Blob) -> bool:
     """Whether what seemed to stand on a seat or an armrest is more of the same furniture."""
-    if host.span < rider.span or near_share(rider.points, host.points, host.bounds, 0.07) < 0.7:
+    if host.span < rider.span:
+        return False
+    aside = np.maximum(rider.bounds[0] - host.points, host.points - rider.bounds[1])[:, :2].max(
+        axis=1
+    )
+    level = (aside > 0.04) & (aside < 0.25) & (host.points[:, 2] > rider.bounds[0, 2] + 0.04)
+    if level.sum() >= 5 and host.select(np.flatnonzero(level)).unlike(rider) < 0.08:
+        return True
+    if near_share(rider.points, host.points, host.bounds, 0.07) < 0.7:
         return False
     return rider.unlike(host) < 0.1 and rider.bounds[1, 2] < host.bounds[1, 2] + 0.05
 

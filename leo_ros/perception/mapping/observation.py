@@ -6,13 +6,15 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from leo_ros.errors import InputError
 from leo_ros.perception.kernels import kernel
-from leo_ros.perception.mapping.renders import Studio
+from leo_ros.perception.mapping.renders import Studio, spread_colors
 from leo_ros.perception.mapping.sight import FREE, Sight
 from leo_ros.perception.segmentation import Segmentation
+from leo_ros.perception.segmentation.rooms import RIDER
 from leo_ros.sensors.frame import Frame
 
 MAX_POINTS = 1024
@@ -97,6 +99,19 @@ class Capture:
         window = np.append(windows[:, :2].min(axis=0), windows[:, 2:].max(axis=0))
         blob = Blob(np.concatenate([part.blob.points for part in parts]), None)
         return Observation(parts[0].instance, blob, sum(part.pixels for part in parts), window)
+
+    def isolate(self, seen: Observation) -> np.ndarray:
+        """A room's image without the other furniture, which would be named in this one's place."""
+        rgb, ids, room = self.frame.rgb, self.found.ids, self.found.room
+        assert rgb is not None and room is not None
+        if room.kinds[seen.instance] == RIDER:
+            return rgb
+        others = ((ids > 0) & (ids != seen.instance)).astype(np.uint8)
+        others = (cv2.dilate(others, np.ones((5, 5))) > 0) & (ids != seen.instance)
+        others[[0, -1]] = others[:, [0, -1]] = True  # a crop repeats the image's border
+        bare = spread_colors(rgb[::4, ::4], (~others & (ids == 0))[::4, ::4])
+        bare = cv2.resize(bare.astype(np.uint8), ids.shape[::-1])
+        return cv2.copyTo(bare, others.astype(np.uint8), rgb.copy())
 
     @cached_property
     def studio(self) -> Studio:

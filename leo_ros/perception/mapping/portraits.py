@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from leo_ros.perception.archive import SavedView
 from leo_ros.perception.mapping.observation import Blob, Capture, Observation
 from leo_ros.perception.mapping.views import Album, _crop, _Shot
 from leo_ros.perception.segmentation.rooms import FURNITURE
@@ -14,10 +17,16 @@ _MOST_VIEWS = 3
 
 
 class Portraits(Album):
-    """The album of an object that a moving camera sees in a room."""
+    """An album that also takes the views of a moving camera in a room."""
 
-    def offer(self, capture: Capture, seen: Observation, direction: np.ndarray) -> None:
-        """Leaves the choice to `consider`, which knows the whole object."""
+    def __init__(self, saved: Sequence[SavedView] = ()) -> None:
+        self._shots = [_Shot(s.score, s.direction, Blob(s.points, s.colors), s.view) for s in saved]
+
+    def export(self) -> list[SavedView]:
+        return [
+            SavedView(s.view, float(s.score), s.direction, s.blob.points, s.blob.colors)
+            for s in self._shots
+        ]
 
     def consider(self, capture: Capture, seen: Observation, whole: Blob, familiar: bool) -> bool:
         """Drop views that prove partial, and take this one if it is better. Whether any changed."""

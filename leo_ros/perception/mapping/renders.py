@@ -53,10 +53,12 @@ class Studio:
         back = paint(pixels[behind], seen[behind, 2].copy(), radius + 1, _SIDE, _SIDE)
         front = paint(pixels[own], seen[own, 2].copy(), radius, _SIDE, _SIDE)
         mask = _fill_holes(front >= 0, radius)
-        image = _smooth(colors[own], front, radius)
+        image = spread_colors(colors[own][front], front >= 0, 0.6 * radius)
         if len(behind):
             weight = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 0.4 * radius)[..., None]
-            image = weight * image + (1 - weight) * _smooth(colors[behind], back, radius)
+            image = weight * image + (1 - weight) * spread_colors(
+                colors[behind][back], back >= 0, 0.6 * radius
+            )
         else:
             image[~mask] = 128
         return View(image.astype(np.uint8), mask)
@@ -86,12 +88,11 @@ def _fill_holes(mask: np.ndarray, radius: int) -> np.ndarray:
     return cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, disc) > 0
 
 
-def _smooth(colors: np.ndarray, index: np.ndarray, radius: int) -> np.ndarray:
-    """Blend the dots, and spread their colours over the gaps between them."""
-    known = (index >= 0).astype(np.float32)[..., None]
-    layers = np.dstack([colors[index] * known, known])
-    wide = cv2.resize(layers, (14, 14), interpolation=cv2.INTER_AREA)
-    wide = cv2.resize(cv2.GaussianBlur(wide, (0, 0), 1), index.shape)
-    total = cv2.GaussianBlur(layers, (0, 0), 0.6 * radius) + 0.02 * wide
-    total += 1e-4 * layers.mean(axis=(0, 1)) + 1e-9
+def spread_colors(image: np.ndarray, known: np.ndarray, blur: float = 1.0) -> np.ndarray:
+    """Blend the known pixels, and spread their colours over the gaps between them."""
+    weight = known.astype(np.float32)[..., None]
+    layers = np.dstack([image * weight, weight])
+    small = cv2.GaussianBlur(cv2.resize(layers, (14, 14), interpolation=cv2.INTER_AREA), (0, 0), 1)
+    small += 0.005 * small.mean(axis=(0, 1)) + 1e-9 * np.array([128, 128, 128, 1], np.float32)
+    total = cv2.GaussianBlur(layers, (0, 0), blur) + 0.02 * cv2.resize(small, known.shape[::-1])
     return total[..., :3] / total[..., 3:]

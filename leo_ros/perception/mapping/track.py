@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from leo_ros.perception.archive import SavedObject
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.perception.mapping.observation import MAX_POINTS, Blob, Capture, Observation
 from leo_ros.perception.mapping.portraits import Portraits, is_scrap
 from leo_ros.perception.mapping.sight import FREE, SEEN, Verdicts
-from leo_ros.perception.mapping.views import Album
 from leo_ros.perception.scene import SceneObject
 from leo_ros.perception.voxels import voxelize
 
@@ -21,6 +21,8 @@ class Track:
     blob: Blob
     _directions: np.ndarray
     """For each point, the way to the sensor when it was seen."""
+    _base: float | None
+    _snapshot: SceneObject | None
     kind: int | None = None
     """In a room: furniture, a thing on furniture, or a fitting."""
 
@@ -34,9 +36,25 @@ class Track:
         self.last_seen = now
         self.restart(capture, seen, now)
 
+    @classmethod
+    def restore(cls, saved: SavedObject, now: float) -> Track:
+        """An established track, as `export` left it."""
+        track = cls.__new__(cls)
+        track.id, track.kind, track.missing = saved.id, saved.kind, False
+        track.sightings, track.trust = ESTABLISHED, 2
+        track.last_seen = track.last_fused = now
+        track.blob, track._directions = Blob(saved.points, saved.colors), saved.directions
+        track._level, track._base = saved.level, saved.base
+        track._album, track._snapshot = Portraits(saved.views), None
+        return track
+
+    def export(self) -> SavedObject:
+        shape = self.blob.points, self.blob.colors, self._directions, self._level, self._base
+        return SavedObject(self.id, *shape, self.kind, self._album.export())
+
     def restart(self, capture: Capture, seen: Observation, now: float) -> None:
         """Forget the points and views so far."""
-        self._album = Portraits() if capture.roaming else Album()
+        self._album = Portraits()
         self.fuse(capture, seen, now, None)
 
     def fuse(
@@ -58,11 +76,11 @@ class Track:
         if old is not None:
             self._add(*old)
         base = capture.base(seen)
-        self._base: float | None = self._base if base is None and verdicts is not None else base
+        self._base = self._base if base is None and verdicts is not None else base
         self._level, self.last_fused = capture.level, now
-        if not is_scrap(capture, seen):
+        if not capture.roaming and not is_scrap(capture, seen):
             self._album.offer(capture, seen, direction)
-        self._snapshot: SceneObject | None = None
+        self._snapshot = None
 
     @property
     def has_views(self) -> bool:
@@ -70,9 +88,7 @@ class Track:
 
     def portray(self, capture: Capture, seen: Observation, familiar: bool) -> None:
         """In a room, keep this view if it shows the whole object well."""
-        if isinstance(self._album, Portraits) and self._album.consider(
-            capture, seen, self.blob, familiar
-        ):
+        if self._album.consider(capture, seen, self.blob, familiar):
             self._snapshot = None
 
     def facing(self, eye: np.ndarray) -> np.ndarray:
@@ -87,7 +103,7 @@ class Track:
     def keep(self, rows: np.ndarray) -> None:
         """Give up all other points, and the views, which prove to be of more than one object."""
         self.blob, self._directions = self.blob.select(rows), self._directions[rows]
-        self._album, self._snapshot = type(self._album)(), None
+        self._album, self._snapshot = Portraits(), None
 
     def absorb(self, other: Track) -> None:
         """Take over a fragment of the same object."""

@@ -75,7 +75,8 @@ def _crop(capture: Capture, seen: Observation) -> View:
     x, y, width, height = cv2.boundingRect(mask)
     side = int(1.15 * max(width, height)) + 4
     x, y = x + (width - side) // 2, y + (height - side) // 2
-    image = _square(capture.frame.rgb, top + y, left + x, side, cv2.BORDER_REPLICATE)
+    rgb = capture.isolate(seen) if capture.found.room else capture.frame.rgb
+    image = _square(rgb, top + y, left + x, side, cv2.BORDER_REPLICATE)
     mask = _square(mask, y, x, side, cv2.BORDER_CONSTANT)
     if side > SIDE:
         image = cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)

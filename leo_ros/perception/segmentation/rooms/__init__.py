@@ -16,8 +16,8 @@ from leo_ros.perception.segmentation.rooms.walls import (
     find_fittings,
     find_walls,
     is_built_in,
-    within,
     on_wall,
+    within,
 )
 from leo_ros.perception.segmentation.surface import level_axes
 from leo_ros.sensors.frame import Frame
@@ -71,7 +71,9 @@ def find_room(
     walls = [wall for wall in walls if wall not in built_in]
     for wall in walls:
         own = on_wall(samples, wall) & loose
-        found += [(index, FITTING) for index in find_fittings(samples, wall, own)]
+        for index in find_fittings(samples, wall, own, loose):
+            found.append((index, FITTING))
+            loose[index] = False
         loose &= ~own
     tall = [(p, depth, FURNITURE) for p, depth in fronts if camera is None and p.top > 1.6]
     for front, depth, kind in [*((p, 0.2, FITTING) for p in reversed(built_in)), *tall]:

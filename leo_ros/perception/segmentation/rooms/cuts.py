@@ -14,7 +14,7 @@ _CHAIR = 0.48
 def cut(points: np.ndarray, colors: np.ndarray) -> np.ndarray:
     """A part number from 1 for each point of a clump."""
     whole = np.ones(len(points), int)
-    if len(points) < 150 or points[:, 2].min() > 0.45:
+    if len(points) < 150 or points[:, 2].min() > 0.45 or np.ptp(points, axis=0).max() > 12:
         return whole
     yaw = np.radians(cv2.minAreaRect(np.ascontiguousarray(points[:, :2]))[2])
     turns = yaw + np.arange(12) * np.pi / 12
@@ -72,6 +72,6 @@ def _chairs(along: np.ndarray, across: np.ndarray, height: np.ndarray) -> np.nda
     """A shallow row with a back, a seat and only legs under it is cut into widths of a chair."""
     seat = (height > 0.36) & (height < 0.55)
     legged = ((height > 0.1) & (height < 0.33)).sum() < 0.45 * seat.sum()
-    row = 0.78 < along.max() and 0.25 < across.max() < 0.7 and 0.74 < height.max() < 1.1
+    row = along.max() > 0.78 and 0.25 < across.max() < 0.7 and 0.74 < height.max() < 1.1
     count = round(along.max() / _CHAIR) if row and legged and seat.mean() > 0.3 else 1
     return 1 + np.minimum(along / (along.max() + 1e-6) * count, count - 1).astype(int)

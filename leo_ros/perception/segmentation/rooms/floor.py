@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from leo_ros.perception.pinhole import Pinhole
-from leo_ros.perception.segmentation.rooms.samples import Samples
 from leo_ros.perception.segmentation.grid import depth_image
+from leo_ros.perception.segmentation.rooms.samples import Samples
 from leo_ros.sensors.frame import Frame
 
 _STEEPEST = np.sin(np.radians(28))
@@ -64,11 +64,7 @@ def find_floor(samples: Samples, known: float | None, posed: bool) -> float | No
     if known is not None:
         return floor if floor is not None and floor < known + 0.12 else known
     if eye is None:
-        if floor is None:
-            return None
-        ground, raised = samples.points[level & (np.abs(z - floor) < 0.08), :2], z - floor
-        wide = len(ground) > 50 and np.ptp(np.percentile(ground, (2, 98), axis=0), axis=0).min() > 1
-        return floor if wide and (raised > 0.85).mean() > 0.05 else None
+        return floor if floor is not None and _is_scanned_room(samples, level, floor) else None
     reach = np.hypot(*(samples.points[:, :2] - eye[:2]).T)
     if floor is None:  # REP 105 puts a base's floor at 0
         standing = posed and 0.7 < eye[2] < 2 and (z < -0.15).mean() < 0.01
@@ -78,6 +74,20 @@ def find_floor(samples: Samples, known: float | None, posed: bool) -> float | No
         return None
     far = (reach[ground] > 2).mean() > 0.05 and (z > floor + 0.6).mean() > 0.05
     return floor if far or (eye[2] - floor > 0.7 and (z > floor + 0.9).mean() > 0.1) else None
+
+
+def _is_scanned_room(samples: Samples, level: np.ndarray, floor: float) -> bool:
+    """Whether a cloud has a floor with high things on it, and is not mostly one table."""
+    height = samples.points[:, 2] - floor
+    ground, high = samples.points[level & (np.abs(height) < 0.08), :2], height > 0.85
+    if len(ground) < 50 or high.mean() < 0.05:
+        return False
+    if np.ptp(np.percentile(ground, (2, 98), axis=0), axis=0).max() < 1:
+        return False
+    bearings = np.arctan2(*(samples.points[high, :2] - np.median(ground, axis=0)).T)
+    sectors = np.histogram(bearings, 12, (-np.pi, np.pi))[0]
+    enclosed = (sectors > 0.015 * high.sum()).sum() >= 9
+    return bool(enclosed or samples.spread(level & (height > 0.3) & (height < 1.2)).mean() < 0.2)
 
 
 def flatten(samples: Samples, floor: float) -> np.ndarray:

@@ -89,14 +89,17 @@ def on_wall(samples: Samples, wall: Panel) -> np.ndarray:
     return _on_wall(samples.points, samples.normals, samples.slack, line)
 
 
-def find_fittings(samples: Samples, wall: Panel, own: np.ndarray) -> list[np.ndarray]:
+def find_fittings(
+    samples: Samples, wall: Panel, own: np.ndarray, loose: np.ndarray
+) -> list[np.ndarray]:
     """Rectangles of a wall's `own` samples that are filled or framed with another colour."""
     index = np.flatnonzero(own)
     odd = np.zeros(len(own), bool)
     odd[index] = _repainted(samples.colors, index, wall.paint)
     if wall.length < 1.2 or not 25 < odd.sum() < 0.6 * len(index):
         return []
-    found, (along, _), height = [], wall.locate(samples.points), samples.points[:, 2]
+    found, (along, ahead), height = [], wall.locate(samples.points), samples.points[:, 2]
+    own = own | (loose & (ahead < 0) & (ahead > -0.35))  # a door may be set deep
     odd &= wall.beside(along, 0.1 if samples.eye is not None else 1.2) & (
         height > 0.15
     )  # else skirting would join them all
