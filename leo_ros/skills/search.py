@@ -15,7 +15,6 @@ from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.occupancy import CELL, FREE, Floor
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.skills import driving, frontiers
-from leo_ros.skills.frontiers import Frontier
 from leo_ros.skills.grounding import Absent, Grounder
 from leo_ros.skills.rooms import belonging
 from leo_ros.skills.routes import Route, Routes, distances
@@ -37,7 +36,7 @@ class Unreachable(NotFound):
 @dataclass(frozen=True, eq=False)
 class Decision:
     stage: str
-    """One of "look", "explore", "approach" and "arrived"."""
+    """One of "look", "explore", "survey", "approach" and "arrived"."""
     route: Route
     target: SceneObject | None = None
 
@@ -56,10 +55,11 @@ class Search:
         self.phrase, self.radius, self.guided = phrase, radius, guided
         self._recogniser, self._previous = recogniser, previous
         self._last: Decision | None = None
-        self._frontier: Frontier | None = None
         self._spent: list[np.ndarray] = []
         self._stations: list[np.ndarray] = []
+        self._surveyed: list[np.ndarray] = []
         self._glances: list[np.ndarray] = []
+        self._whole_turn = False
 
     def decide(self, scene: Scene, floor: Floor, pose: np.ndarray) -> Decision:
         """Raises NotFound once all is explored, or Unreachable."""
@@ -80,6 +80,7 @@ class Search:
             self._approach(targets, scene, routes)
             or self._look_round(routes, pose)
             or self._explore(scene, routes, pose)
+            or self._survey(routes, pose)
         )
         if self._last is None:
             raise failure
@@ -107,17 +108,42 @@ class Search:
         """Turning costs no way. It is done wherever an edge of the map is near."""
         spot, floor = pose[:2], routes.floor
         if all(np.linalg.norm(spot - station) > _LOOK_ROUND for station in self._stations):
-            self._stations.append(spot)
-            headings = pose[2] + np.radians([72, 144, 216, 288])
-            self._glances = list(spot + 10 * np.column_stack([np.cos(headings), np.sin(headings)]))
+            self._start_turn(pose, whole=False)
         near = floor.spots(np.argwhere(frontiers.edges(floor) & (routes.length < 3))) - spot
         near /= np.linalg.norm(near, axis=1, keepdims=True) + 1e-9
         while self._glances:
             route = Route(spot[None], self._glances[0])
-            if (near @ (route.facing - spot) > 8).any() and not driving.arrived(pose, route):
+            wanted = self._whole_turn or (near @ (route.facing - spot) > 8).any()
+            if wanted and not driving.arrived(pose, route):
                 return Decision("look", route)
             del self._glances[0]
         return None
+
+    def _start_turn(self, pose: np.ndarray, whole: bool) -> None:
+        headings = pose[2] + np.radians([80, 160, 240, 310])
+        self._glances = list(pose[:2] + 10 * np.column_stack([np.cos(headings), np.sin(headings)]))
+        self._whole_turn = whole
+        self._stations.append(pose[:2])
+
+    def _survey(self, routes: Routes, pose: np.ndarray) -> Decision | None:
+        """A floor may be known before its furniture is, so each room is seen from its middle."""
+        floor, last = routes.floor, self._last
+        if last and last.stage == "survey":
+            if driving.at_end(pose, last.route):
+                self._surveyed.append(pose[:2])
+                self._start_turn(pose, whole=True)
+                return self._look_round(routes, pose)
+            if routes.roomy[tuple(cell := floor.index(last.route.points[-1]))]:
+                return Decision("survey", routes.to(cell, last.route.facing))
+        open_ = routes.roomy & (floor.cells == FREE) & (routes.clearance > 2 * self.radius + 0.1)
+        if self._surveyed:
+            ways = np.where(floor.cells == FREE, 1.0, np.inf)
+            open_ &= np.isinf(distances(ways, floor.index(np.array(self._surveyed)), _LOOK_ROUND))
+        if not open_.any():
+            return None
+        worth = np.where(open_, routes.clearance - 0.1 * routes.length, -np.inf)
+        cell = np.array(np.unravel_index(worth.argmax(), worth.shape))
+        return Decision("survey", routes.to(cell, floor.spots(cell)))
 
     def _explore(self, scene: Scene, routes: Routes, pose: np.ndarray) -> Decision | None:
         floor = routes.floor
