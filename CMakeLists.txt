@@ -4,6 +4,7 @@ project(leo_ros)
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(action_msgs REQUIRED)
+find_package(builtin_interfaces REQUIRED)
 find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
@@ -11,7 +12,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 file(GLOB interfaces RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
   msg/*.msg srv/*.srv action/*.action)
 rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces}
-  DEPENDENCIES action_msgs geometry_msgs std_msgs)
+  DEPENDENCIES action_msgs builtin_interfaces geometry_msgs std_msgs)
 
 # The call above has installed a Python package of this name, and a second
 # ament_python_install_package would clash with it. The sources are laid over it instead.
@@ -32,7 +33,7 @@ function(add_program name module)
 endfunction()
 
 add_program(leo cli.main)
-foreach(node agent perception player sim_camera)
+foreach(node agent moveit_arm perception player simulator)
   add_program(${node} nodes.${node})
 endforeach()
 

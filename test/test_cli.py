@@ -136,3 +136,4 @@ def test_demo(leo, tmp_path):
     assert {names[id] for id in value["answer"]["object_ids"]} == {"green bowl", "yellow bowl"}
     assert names[value["action"]["destination_id"]] == "green bowl"
     assert Image.open(tmp_path / "demo.png").height > 480
+    assert (value["steps"], Image.open(tmp_path / "demo.gif").n_frames > 30) == (1, True)

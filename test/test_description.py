@@ -7,7 +7,14 @@ import pytest
 import yaml
 
 from leo_ros import InputError
-from leo_ros.nodes.description import ARGUMENTS, SETTINGS, describe
+from leo_ros.nodes.description import (
+    ARGUMENTS,
+    ARM_ARGUMENTS,
+    ROBOTS,
+    SETTINGS,
+    describe,
+    describe_arm,
+)
 from leo_ros.sensors.cameras import PRESETS
 
 ROOT = Path(__file__).parents[1]
@@ -18,7 +25,51 @@ def test_text_arguments_become_typed_parameters_of_the_right_nodes():
     assert (perception.executable, agent.executable) == ("perception", "agent")
     assert perception.parameters["profile"] == agent.parameters["profile"] == "jetson"
     assert repr(perception.parameters["slop"]) == "1.0"
-    assert describe({"camera": "sim"})[-1].executable == "sim_camera"
+
+
+@pytest.mark.parametrize("arguments", [{"camera": "sim"}, {"arm": "sim"}])
+def test_the_simulator_is_the_clock_and_its_arm_only_plans(arguments):
+    *others, simulator = describe(arguments)
+    assert (simulator.executable, simulator.parameters["execute"]) == ("simulator", False)
+    assert [node.parameters["use_sim_time"] for node in (*others, simulator)] == [True, True, False]
+
+
+@pytest.mark.parametrize(("text", "value"), [("true", True), ("False", False)])
+def test_execute_is_read_as_written(text, value):
+    assert describe({"arm": "sim", "execute": text})[-1].parameters["execute"] is value
+    assert describe_arm("panda", {"execute": text})[0].parameters["execute"] is value
+
+
+def test_a_robot_only_plans_and_arguments_override_its_file():
+    node, files = describe_arm("ur", {"tool_offset": "0 0 0.1 0 0 0", "velocity_scale": "0.3"})
+    assert (node.parameters["execute"], node.parameters["group"]) == (False, "ur_manipulator")
+    assert node.parameters["plan_request_params.max_velocity_scaling_factor"] == 0.3
+    assert files["package"] == "ur_moveit_config"
+
+
+@pytest.mark.parametrize(
+    ("robot", "arguments", "cause"),
+    [
+        ("kuka", {}, "robot must be panda, ur or a file"),
+        ("ur", {}, "set tool_offset"),
+        ("panda", {"tool_offset": "0.1"}, "tool_offset must be 6 numbers"),
+        ("panda", {"workspace": "0 0 -0.1 1 1 1"}, "below the support"),
+        ("panda", {"workspace": "1 0 0 0 1 1"}, "least corner first"),
+        ("panda", {"tool": "suction"}, "needs the gripper_type SetBool"),
+        ("panda", {"tool_size": "0 1 1 1"}, "above 0"),
+        ("panda", {"velocity_scale": "2"}, "at most 1"),
+        ("panda", {"gripper": "x"}, "did you mean 'gripper_"),
+    ],
+)
+def test_a_wrong_robot_is_named(robot, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        describe_arm(robot, arguments)
+
+
+def test_a_file_cannot_switch_execution_on(tmp_path):
+    (tmp_path / "own.yaml").write_text((ROBOTS / "panda.yaml").read_text() + "  execute: true\n")
+    with pytest.raises(InputError, match="at each launch"):
+        describe_arm(str(tmp_path / "own.yaml"), {})
 
 
 @pytest.mark.parametrize(
@@ -29,6 +80,11 @@ def test_text_arguments_become_typed_parameters_of_the_right_nodes():
         ({"slop": "0,1"}, "slop must be float"),
         ({"max_scene_age": "nan"}, "above 0"),
         ({"play": "absent"}, "no such file"),
+        ({"arm": "sim", "execute": "maybe"}, "execute must be bool"),
+        ({"arm": "moveit", "execute": "true"}, "takes it from moveit.launch.py"),
+        ({"arm": "moveit", "camera": "sim"}, "MoveIt cannot join"),
+        ({"arm": "sim", "task": "packing"}, "needs meshes"),
+        ({"arm": "sim", "seed": "-1"}, "must not be negative"),
     ],
 )
 def test_wrong_arguments_are_named(arguments, cause):
@@ -36,10 +92,12 @@ def test_wrong_arguments_are_named(arguments, cause):
         describe(arguments)
 
 
-def test_every_parameter_is_documented_with_its_default():
-    page = (ROOT / "docs" / "ros.md").read_text()
-    for name, item in ARGUMENTS.items():
-        default = f" `{item.default}` " if item.default != "" else " "
+@pytest.mark.parametrize(("file", "arguments"), [("ros", ARGUMENTS), ("moveit", ARM_ARGUMENTS)])
+def test_every_parameter_is_documented_with_its_default(file, arguments):
+    page = (ROOT / "docs" / f"{file}.md").read_text()
+    for name, item in arguments.items():
+        text = str(item.default).lower() if isinstance(item.default, bool) else item.default
+        default = f" `{text}` " if text != "" else " "
         assert f"| `{name}` |{default}|" in page
 
 

@@ -41,9 +41,10 @@ class Cell:
         scene = scene_of(RECOGNISER, bowl, *(thing(c, "block", x, y) for c, x, y in blocks))
         self.objects = {item.id: item for item in scene.objects}
         self.scene = replace(scene, frame_id="world")
-        self.tip, self.held, self.attached = np.zeros(3), None, None
+        self.tip, self.held, self.attached, self.load = np.zeros(3), None, None, None
         self.time = self.motions = self.misses = self.age = 0
         self.frozen = self.fault = self.renumber = False
+        self.plan, self.travelled = lambda: None, []
         options = {"execute": True} | options
         self.robot = Manipulator(self, self, self.look, lambda: self.time, **options)
 
@@ -61,23 +62,28 @@ class Cell:
     def pose(self):
         return Pose(self.tip, np.array([1.0, 0, 0, 0]))
 
-    def prepare(self, scene, poses):
-        if any(np.hypot(*pose.position[:2]) > 0.9 for pose in poses):
+    def prepare(self, scene, legs, load):
+        self.legs = legs
+        self.plan()
+        if any(np.hypot(*leg.pose.position[:2]) > 0.9 for leg in legs):
             raise Failure(Code.UNREACHABLE, "too far")
 
-    def move(self, pose, halt, guarded=False):
+    def move(self, pose, halt, straight=False):
+        self.travelled.append((pose, straight, self.attached is not None))
         if self.fault:
             raise Failure(Code.ARM_FAULT, "protective stop")
         if self.held:
             self.shift(self.held, pose.position - self.tip)
         self.tip, self.time, self.motions = pose.position, self.time + 0.1, self.motions + 1
 
-    slide = move
+    def slide(self, pose, halt, guarded=False):
+        self.move(pose, halt, True)
 
     def park(self, halt):
         self.motions += 1
 
-    def grasp(self):
+    def grasp(self, load):
+        self.load = load
         self.misses -= 1
         if self.misses < 0:
             self.held = min(
@@ -92,11 +98,11 @@ class Cell:
     def holding(self):
         return self.held is not None
 
-    def attach(self, item):
-        self.attached = item.id
+    def attach(self):
+        self.attached = self.load.item.id
 
     def detach(self):
-        self.attached = None
+        self.attached = self.load = None
 
     def in_bowl(self):
         inside = (i for i, o in self.objects.items() if np.hypot(*o.center[:2] - (0.6, 0)) < 0.1)
@@ -181,6 +187,30 @@ def test_a_view_from_before_the_last_motion_is_stale():
     cell.frozen = True
     result = cell.robot.run("all")
     assert (result.code, len(result.actions)) == (Code.STALE_SCENE, 1)
+
+
+@pytest.mark.parametrize("text", ["one", "pick"])
+def test_the_arm_checks_the_very_legs_that_it_then_travels(text):
+    cell = Cell()
+    cell.robot.run(text)
+    assert cell.travelled == [(leg.pose, leg.straight, leg.loaded) for leg in cell.legs]
+
+
+@pytest.mark.parametrize(
+    ("shifts", "code", "ids"), [(0, Code.DONE, [2]), (1, Code.DONE, [2]), (9, Code.STALE_SCENE, [])]
+)
+def test_a_plan_that_outlasts_its_view_is_checked_against_a_new_one(shifts, code, ids):
+    cell, left = Cell(), [np.array([0, 0.05, 0])] * shifts
+
+    def plan_slowly():
+        cell.time += 6
+        cell.shift(2, left.pop() if left else 0)
+
+    cell.plan = plan_slowly
+    result = cell.robot.run("one")
+    assert (result.code, cell.in_bowl(), bool(cell.motions)) == (code, ids, bool(ids))
+    for action in result.actions:
+        assert action.pick.position[1] == pytest.approx(0.3 + 0.05 * shifts, abs=0.01)
 
 
 def test_a_destination_that_is_taken_away_ends_the_goal():

@@ -27,6 +27,8 @@ from leo_ros.sim.tabletop import demo_scene
 PATIENCE = 600
 """Seconds. A first run downloads and exports the base models."""
 INSTRUCTION = "put the red block in the green bowl"
+OWN_CAMERA = {"camera": "orbbec", "world_frame": "world"}
+"""The topics of CameraOutput, without the simulator and its clock."""
 BODIES = {f"{body.color} {body.category}": body for body in demo_scene().bodies}
 
 
@@ -68,7 +70,7 @@ def test_a_scene_survives_its_message():
 @pytest.fixture(scope="class")
 def system():
     """One perception and one agent node. The test is their camera, so that it can misbehave."""
-    perception, agent, _ = describe({"camera": "sim", "scene_timeout": PATIENCE})
+    perception, agent = describe(OWN_CAMERA | {"scene_timeout": PATIENCE})
     with (
         private_domain(),
         Processes([perception, agent]) as processes,
@@ -191,7 +193,7 @@ def test_outside_masks_replace_the_segmenter_and_the_robot_is_left_out():
         "masks": (np.isin(truth, [block.id, bowl.id]) * truth).astype(np.uint8),
         "robot": (truth == bowl.id).astype(np.uint8),
     }
-    arguments = {"camera": "sim", "masks_topic": "masks", "self_mask_topic": "robot"}
+    arguments = OWN_CAMERA | {"masks_topic": "masks", "self_mask_topic": "robot"}
     with (
         private_domain(),
         Processes(describe(arguments)[:1]) as processes,

@@ -47,7 +47,7 @@ def test_doctor_finds_the_camera(client, capsys):
 
 def test_leo_answers_about_the_live_map(client, small_profile):
     assert client.first.status.code == Status.OK, client.first.status.message
-    client.processes.stop("sim_camera", "perception")  # So that both sides see one scene.
+    client.processes.stop("simulator", "perception")  # So that both sides see one scene.
     client.until(lambda: "stale" in client.diagnostics["/leo_agent: scene"].message, "silence", 30)
     scene = convert.scene_from_message(client.scene)
     expected = catalog.scene_model(load_profile(small_profile)).answer("Describe the scene.", scene)

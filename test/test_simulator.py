@@ -134,7 +134,7 @@ def test_a_bad_mesh_folder_is_refused(name, text, cause, tmp_path):
 
 def test_the_agent_fetches_a_dropped_block_again(agent, tmp_path):
     episode = tasks.make_episode("bowls", "unseen", 1000)
-    world, film = episode.world, Film(episode.world, interval=3)
+    world, film = episode.world, Film(interval=3).follow(episode.world)
 
     def lose_suction(feedback):
         if (feedback.stage, feedback.step) == ("move", 1):

@@ -22,11 +22,12 @@ def run(args: argparse.Namespace) -> Output:
     from leo_ros.sim.animation import Film
     from leo_ros.sim.trial import play
 
-    film = Film(episode.world) if args.out else None
+    film = Film().follow(episode.world) if args.out else None
 
     def caption(feedback: Any) -> None:
-        if film and feedback.step == 0:
-            film.caption = episode.instruction() or ""
+        if film:
+            asked = film.caption[0] if feedback.step else episode.instruction() or ""
+            film.caption = asked, feedback.stage
 
     goals = [
         {"instruction": text, "code": r.code.value, "message": r.message, "steps": len(r.actions)}

@@ -1,43 +1,41 @@
-"""The agent node: leo/scene in; answers and poses out."""
+"""The agent node: leo/scene in; answers, poses and commands to an arm out."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.task import Future
 
 from leo_ros.action import Manipulate
 from leo_ros.agent import Agent, Answer, check_text
-from leo_ros.errors import Ambiguous, InputError, ModelError, NotFound
+from leo_ros.errors import InputError, ModelError
 from leo_ros.models import runtime
-from leo_ros.msg import Status
-from leo_ros.nodes import convert
-from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, run
-from leo_ros.nodes.scene_input import Refusal, SceneInput
+from leo_ros.nodes import arm_messages, convert
+from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, run
+from leo_ros.nodes.handling import Handling
+from leo_ros.nodes.scene_input import SceneInput
 from leo_ros.nodes.settings import AgentSettings
 from leo_ros.perception.scene import Scene
-from leo_ros.skills.manipulation import Action
-from leo_ros.srv import Ask
+from leo_ros.skills.arm import Code, Failure, code_of
+from leo_ros.skills.loop import MAX_STEPS, Feedback, Manipulator, Result
+from leo_ros.srv import Ask, PutBack
 
 MAX_WAITING = 32
 MAX_NAME_LENGTH = 256
-CODES = {
-    Ambiguous: Status.AMBIGUOUS,
-    InputError: Status.INVALID_INPUT,
-    NotFound: Status.NOT_FOUND,
-    ModelError: Status.MODEL_ERROR,
-}
+PLANS_ONLY = "The arm could do this. Start it with execute:=true to let it move."
 
 
 class AgentNode(BaseNode):
-    """Requests queue for one worker, and their callbacks await it without blocking the executor."""
+    """Requests queue for one worker, and their callbacks await it without blocking the executor.
+
+    A goal for the arm has a worker of its own, so questions are answered meanwhile.
+    """
 
     def __init__(self) -> None:
         super().__init__("leo_agent")
@@ -47,17 +45,22 @@ class AgentNode(BaseNode):
         self._resets = 0
         self._model_state = WARN, "loading"
 
-        self._worker = ThreadPoolExecutor(1)
+        self._worker, self._mover = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._worker.submit(self._load)
-        self._waiting = 0
-        self._sleepers: list[Future] = []
-        self._wake = self.create_guard_condition(self._on_wake)
+        self._jobs = Jobs(self)
+        self._waiting, self._handling_goal = 0, False
         self._cancels: dict[bytes, threading.Event] = {}
 
         self._picks = self.create_publisher(PoseStamped, "leo/pick_pose", 1)
         self._places = self.create_publisher(PoseStamped, "leo/place_pose", 1)
         group = ReentrantCallbackGroup()
         self.create_service(Ask, "leo/ask", self._on_ask, callback_group=group)
+        checks = {"model": self._model_health, "scene": self._scene_health}
+        self._handling = None
+        if settings.arm != "none":
+            self._handling = Handling(self, settings, self._agent, self._scenes)
+            self.create_service(PutBack, "leo/put_back", self._on_put_back, callback_group=group)
+            checks["arm"] = self._arm_health
         self._server = ActionServer(
             self,
             Manipulate,
@@ -66,101 +69,149 @@ class AgentNode(BaseNode):
             cancel_callback=self._on_cancel,
             callback_group=group,
         )
-        self.report(model=self._model_health, scene=self._scene_health)
+        self.report(**checks)
 
     def destroy_node(self) -> None:
+        if self._handling:
+            self._handling.arm.halt()
         self._server.destroy()  # Else it keeps the DDS participant, and its shared memory, alive.
         super().destroy_node()
 
     async def _on_ask(self, request: Any, response: Any) -> Any:
-        since, canceled = time.monotonic(), threading.Event()
+        since = time.monotonic()
 
         def ask() -> Answer:
             return self._agent.ask(
                 request.question,
-                scene=self._scene(since, canceled, fresh=False),
+                scene=self._scene(since, threading.Event(), fresh=False),
                 conversation=request.conversation or None,
                 object_id=request.object_id or None,
             )
 
-        response.status, answer = await self._serve(request.question, request, ask, canceled)
-        if answer is not None:
+        try:
+            _check(request.question, request.conversation)
+            answer = await self._queue(ask)
+        except Exception as error:
+            response.status = self._failure(error)
+        else:
             response.answer = answer.text
             response.object_ids = [int(id) for id in answer.object_ids]
         return response
 
     async def _on_goal(self, handle: Any) -> Any:
-        goal, since, key = handle.request, time.monotonic(), bytes(handle.goal_id.uuid)
+        key, result = bytes(handle.goal_id.uuid), Manipulate.Result()
         canceled = self._cancels.setdefault(key, threading.Event())
-
-        def act() -> tuple[Scene, Action | None]:
-            scene = self._scene(since, canceled, fresh=True)
-            handle.publish_feedback(Manipulate.Feedback(stage=Manipulate.Feedback.DECIDING))
-            return scene, self._agent.act(goal.instruction, scene, goal.conversation or None)
-
-        handle.publish_feedback(Manipulate.Feedback(stage=Manipulate.Feedback.WAITING))
-        result = Manipulate.Result()
-        result.status, outcome = await self._serve(goal.instruction, goal, act, canceled)
+        serve: Callable[..., Awaitable[None]] = self._carry_out if self._handling else self._decide
+        try:
+            _check(handle.request.instruction, handle.request.conversation)
+            await serve(handle, canceled, result)
+        except Exception as error:
+            result.status = self._failure(error)
         del self._cancels[key]
-        if handle.is_cancel_requested:
-            handle.canceled()
-        elif outcome is None:
-            handle.abort()
-        else:
-            self._fill(result, *outcome)
+        if self._handling and (load := self._handling.arm.load):
+            result.held_id = int(load.item.id)
+        if result.status.code in (result.status.OK, result.status.PLANNED):
             handle.succeed()
+        elif handle.is_cancel_requested:
+            handle.canceled()
+        else:
+            handle.abort()
         return result
 
-    def _fill(self, result: Any, scene: Scene, action: Action | None) -> None:
-        if action is None:
-            return
-        result.primitive = action.primitive
-        result.object_id = int(action.object_id)
-        result.destination_id = int(action.destination_id or 0)
-        for target, stamped, publisher in (
-            (action.pick, result.pick, self._picks),
-            (action.place, result.place, self._places),
-        ):
-            if target is not None:
-                stamped.header = convert.header(scene.stamp, scene.frame_id)
-                stamped.pose = convert.pose(target.position, target.orientation)
-                publisher.publish(stamped)
+    async def _decide(self, handle: Any, canceled: threading.Event, result: Any) -> None:
+        """Without an arm: the poses of the next step."""
+        goal, since = handle.request, time.monotonic()
+
+        def act() -> Any:
+            scene = self._scene(since, canceled, fresh=True)
+            handle.publish_feedback(Manipulate.Feedback(stage="decide"))
+            return scene, self._agent.act(goal.instruction, scene, goal.conversation or None)
+
+        handle.publish_feedback(Manipulate.Feedback(stage="look"))
+        scene, action = await self._queue(act, canceled)
+        if action is not None:
+            arm_messages.write_action(result, action, convert.header(scene.stamp, scene.frame_id))
+            self._publish_poses(result)
+
+    async def _carry_out(self, handle: Any, canceled: threading.Event, result: Any) -> None:
+        goal, handling, message = handle.request, self._handling, Manipulate.Feedback()
+        assert handling is not None
+
+        def header() -> Any:
+            return convert.header(handling.stamp, handling.arm.frame_id)
+
+        def feedback(news: Feedback) -> None:
+            if news.action is not None and news.step > message.steps:
+                arm_messages.write_action(result, news.action, header())
+                arm_messages.write_action(message, news.action, header())
+                result.steps = message.steps = news.step
+                self._publish_poses(message)
+            message.stage = news.stage
+            handle.publish_feedback(message)
+
+        def pursue(robot: Manipulator) -> Result:
+            steps = goal.max_steps or MAX_STEPS
+            return robot.run(goal.instruction, feedback, canceled, steps, goal.conversation or None)
+
+        outcome = await self._handle(pursue, canceled, needs_model=True)
+        result.status = _status(outcome)
+        if outcome.code == Code.PLANNED:
+            arm_messages.write_action(result, outcome.actions[0], header())
+            self._publish_poses(result)
+
+    async def _on_put_back(self, _: Any, response: Any) -> Any:
+        try:
+            response.status = _status(await self._handle(Manipulator.put_back, threading.Event()))
+        except Exception as error:
+            response.status = self._failure(error)
+        return response
+
+    async def _handle(
+        self,
+        goal: Callable[[Manipulator], Result],
+        canceled: threading.Event,
+        needs_model: bool = False,
+    ) -> Result:
+        """Never queued: the arm would move long after it was asked to."""
+        if self._handling_goal:
+            raise Failure(Code.BUSY, "Another goal is running.")
+        handling, self._handling_goal = self._handling, True
+        assert handling is not None
+
+        def work(robot: Manipulator) -> Result:
+            # After the claim, so that a stop while the model loads ends this goal for good.
+            if needs_model:
+                if self._model_state[0] != OK:
+                    self._worker.submit(self._require_model).result()
+                self._forget_old_map()
+            return goal(robot)
+
+        try:
+            return await self._jobs.run(self._mover, lambda: handling.run(work, canceled))
+        finally:
+            self._handling_goal = False
+
+    def _publish_poses(self, motion: Any) -> None:
+        self._picks.publish(motion.pick)
+        if motion.place.header.frame_id:
+            self._places.publish(motion.place)
 
     def _on_cancel(self, handle: Any) -> CancelResponse:
         self._cancels.setdefault(bytes(handle.goal_id.uuid), threading.Event()).set()
-        self._wake.trigger()
+        self._jobs.wake()
         return CancelResponse.ACCEPT
 
-    async def _serve(
-        self, text: str, request: Any, work: Callable[[], Any], canceled: threading.Event
-    ) -> tuple[Any, Any]:
-        """A Status, and what `work` returned on the worker; None if it failed."""
+    async def _queue(self, work: Callable[[], Any], canceled: threading.Event | None = None) -> Any:
+        if self._waiting >= MAX_WAITING:
+            raise Failure(Code.BUSY, f"{MAX_WAITING} requests are already waiting")
         self._waiting += 1
         try:
-            check_text(text)
-            if len(request.conversation) > MAX_NAME_LENGTH:
-                raise InputError(f"a conversation's name has at most {MAX_NAME_LENGTH} characters")
-            if self._waiting > MAX_WAITING:
-                raise Refusal(Status.BUSY, f"{MAX_WAITING} requests are already waiting")
-            job = self._worker.submit(work)
-            job.add_done_callback(lambda _: self._wake.trigger())
-            while not job.done() and not canceled.is_set():
-                self._sleepers.append(sleeper := Future(executor=self.executor))
-                await sleeper
-            if canceled.is_set():
-                job.cancel()
-                raise Refusal(Status.CANCELED, "the goal was canceled")
-            return Status(code=Status.OK), job.result()
-        except Exception as error:
-            codes = (code for kind, code in CODES.items() if isinstance(error, kind))
-            code = error.code if isinstance(error, Refusal) else next(codes, Status.INTERNAL_ERROR)
-            return Status(code=code, message=self.explain(error)), None
+            return await self._jobs.run(self._worker, work, canceled.is_set if canceled else bool)
         finally:
             self._waiting -= 1
 
-    def _on_wake(self) -> None:
-        while self._sleepers:
-            self._sleepers.pop().set_result(None)
+    def _failure(self, error: Exception) -> Any:
+        return convert.status(code_of(error, Code.INTERNAL_ERROR), self.explain(error))
 
     def _load(self) -> None:
         try:
@@ -170,26 +221,49 @@ class AgentNode(BaseNode):
         else:
             self._model_state = OK, "ready"
 
-    def _scene(self, since: float, canceled: threading.Event, fresh: bool) -> Scene:
-        """On the worker. The model is loaded first, or the scene would go stale meanwhile."""
+    def _require_model(self) -> None:
         if self._model_state[0] != OK:
             self._load()
         if self._model_state[0] != OK:
             raise ModelError(self._model_state[1])
+
+    def _scene(self, since: float, canceled: threading.Event, fresh: bool) -> Scene:
+        """On the worker. The model is loaded first, or the scene would go stale meanwhile."""
+        self._require_model()
         scene = self._scenes.wait(since, canceled, fresh)
-        if canceled.is_set():
-            raise Refusal(Status.CANCELED, "the goal was canceled")
+        self._forget_old_map()
+        return scene
+
+    def _forget_old_map(self) -> None:
         if self._resets != self._scenes.resets:
             self._resets = self._scenes.resets
             self._agent.reset()  # The dialogues name objects of the old map.
-        return scene
 
     def _model_health(self) -> Health:
         return *self._model_state, {"waiting_requests": self._waiting, **runtime.in_use}
 
     def _scene_health(self) -> Health:
+        if self._handling and self._handling.arm.moving:
+            return OK, "waiting for the arm", {}
         problem = self._scenes.problem()
         return (WARN, problem, {}) if problem else (OK, "fresh", {})
+
+    def _arm_health(self) -> Health:
+        if self._handling and self._handling.arm.present:
+            return OK, "connected", {}
+        return ERROR, "no arm node serves leo/arm/command", {}
+
+
+def _check(text: str, conversation: str) -> None:
+    check_text(text)
+    if len(conversation) > MAX_NAME_LENGTH:
+        raise InputError(f"a conversation's name has at most {MAX_NAME_LENGTH} characters")
+
+
+def _status(result: Result) -> Any:
+    return convert.status(
+        result.code, PLANS_ONLY if result.code == Code.PLANNED else result.message
+    )
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import fields
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -22,10 +23,12 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
+from rclpy.task import Future
 
 from leo_ros.errors import LeoError
 from leo_ros.nodes.settings import parse
 from leo_ros.nodes.transport import allow_large_messages
+from leo_ros.skills.arm import Code, Failure
 
 T = TypeVar("T")
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
@@ -51,6 +54,10 @@ class BaseNode(Node):
             )
             values[item.name] = self.declare_parameter(item.name, item.default, about).value
         return parse(kind, values)
+
+    def now(self) -> float:
+        """Seconds on the clock of the stamps."""
+        return self.get_clock().now().nanoseconds * 1e-9
 
     def every(self, seconds: float, callback: Callable[[], object]) -> Any:
         """A timer that keeps ticking when simulated time stands still."""
@@ -89,6 +96,34 @@ class BaseNode(Node):
             trace = "".join(traceback.format_exception(error))
             self.get_logger().error(trace, throttle_duration_sec=5.0)
         return f"{type(error).__name__}: {error}"
+
+
+class Jobs:
+    """Lets a callback await another thread's work, while the executor goes on."""
+
+    def __init__(self, node: BaseNode) -> None:
+        self._node = node
+        self._sleepers: list[Future] = []
+        self.wake = node.create_guard_condition(self._on_wake).trigger
+        """Has every `give_up` asked again."""
+
+    async def run(
+        self, pool: Executor, work: Callable[[], T], give_up: Callable[[], bool] = bool
+    ) -> T:
+        """What `work` returns or raises. Raises Failure with CANCELLED once `give_up` is true."""
+        job = pool.submit(work)
+        job.add_done_callback(lambda _: self._node.ending or self.wake())
+        while not job.done() and not give_up():
+            self._sleepers.append(sleeper := Future(executor=self._node.executor))
+            await sleeper
+        if give_up():
+            job.cancel()
+            raise Failure(Code.CANCELLED, "The goal was cancelled.")
+        return job.result()
+
+    def _on_wake(self) -> None:
+        while self._sleepers:
+            self._sleepers.pop().set_result(None)
 
 
 class Worker(Generic[T]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from leo_ros.nodes.settings import CameraSettings
 from leo_ros.sensors.cameras import TRANSPORTS
 from leo_ros.sensors.capture import Capture
 from leo_ros.sensors.synchronizer import Synchronizer
+from leo_ros.sensors.transforms import TransformBuffer
 
 SILENCE = 3.0
 """Seconds without a message after which a stream counts as stopped."""
@@ -57,8 +59,8 @@ class CameraInput:
         for role, topic in settings.topics.names.items():
             stream = self._streams.setdefault(topic, _Stream(topic, _kind(role, topic), []))
             stream.roles.append(role)
-        self._tf = node.create_subscription(TFMessage, "/tf", self._on_tf, TF_DEPTH)
-        node.create_subscription(TFMessage, "/tf_static", self._on_tf_static, latched(TF_DEPTH))
+        self.transforms = self._synchronizer.transforms
+        follow_transforms(node, self.transforms, self._emit)
         try:
             self._subscribe()
         except (InvalidTopicNameException, ValueError) as error:
@@ -116,15 +118,6 @@ class CameraInput:
                 self._synchronizer.add(role, each)
         self._emit()
 
-    def _on_tf(self, message: TFMessage) -> None:
-        for each in [message, *_backlog(self._tf)]:
-            self._synchronizer.transforms.add(each)
-        self._emit()
-
-    def _on_tf_static(self, message: TFMessage) -> None:
-        self._synchronizer.transforms.add(message, static=True)
-        self._emit()
-
     def _emit(self) -> None:
         if captures := list(self._synchronizer.captures()):
             self._captured = time.monotonic()
@@ -148,6 +141,24 @@ class CameraInput:
             return f"QoS mismatch on {topic}: its publisher is best effort; set reliability to auto"
         since = "" if silence is None else f" for {silence:.0f} s"
         return f"{topic} has a publisher, but no message has arrived{since}"
+
+
+def follow_transforms(
+    node: BaseNode,
+    buffer: TransformBuffer,
+    changed: Callable[[], object] = bool,
+    lock: AbstractContextManager[Any] | None = None,
+) -> None:
+    """Feeds /tf and /tf_static into `buffer`, under `lock` if another thread reads it."""
+
+    def add(static: bool, message: TFMessage) -> None:
+        with lock or nullcontext():
+            for each in [message, *(() if static else _backlog(moving))]:
+                buffer.add(each, static)
+        changed()
+
+    moving = node.create_subscription(TFMessage, "/tf", partial(add, False), TF_DEPTH)
+    node.create_subscription(TFMessage, "/tf_static", partial(add, True), latched(TF_DEPTH))
 
 
 def _backlog(subscription: Any) -> Iterator[Any]:

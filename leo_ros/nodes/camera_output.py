@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from geometry_msgs.msg import TransformStamped, Vector3
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
@@ -40,17 +39,13 @@ class CameraOutput:
     def has_listener(self) -> bool:
         return all(publisher.get_subscription_count() for publisher in self._publishers.values())
 
-    def publish(self, frame: Frame) -> Header:
-        """Stamps it with the present time, and returns that header."""
-        now = self._node.get_clock().now().nanoseconds * 1e-9
-        header = convert.header(now, self._frame_id)
+    def publish(self, frame: Frame, stamp: float | None = None) -> Header:
+        """Stamps it, by default with the present time, and returns that header."""
+        header = convert.header(self._node.now() if stamp is None else stamp, self._frame_id)
         messages: dict[str, Any] = {}
         if frame.camera_to_world is not None:
-            pose = convert.matrix_to_pose(frame.camera_to_world)
-            link = TransformStamped(header=convert.header(now, frame.frame_id))
-            link.child_frame_id = self._frame_id
-            link.transform.translation = convert.vector(Vector3, convert.numbers(pose.position))
-            link.transform.rotation = pose.orientation
+            world = Header(stamp=header.stamp, frame_id=frame.frame_id)
+            link = convert.transform(frame.camera_to_world, world, self._frame_id)
             messages["tf"] = TFMessage(transforms=[link])
         if self._is_cloud:
             messages["cloud"] = convert.point_cloud(frame, header)

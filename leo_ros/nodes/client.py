@@ -17,7 +17,7 @@ from leo_ros.action import Manipulate
 from leo_ros.errors import LeoError
 from leo_ros.nodes.base import OK, BaseNode, latched
 from leo_ros.nodes.transport import allow_large_messages
-from leo_ros.srv import Ask
+from leo_ros.srv import Ask, PutBack
 
 T = TypeVar("T")
 
@@ -42,7 +42,8 @@ class Client:
         self.node.create_subscription(msg.Scene, "leo/scene", self._on_scene, latched())
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         self._ask = self.node.create_client(Ask, "leo/ask")
-        self._reset = self.node.create_client(Trigger, "leo/reset")
+        # Connected from the start, so that a stop does not wait for discovery.
+        self._services = {"leo/stop": self.node.create_client(Trigger, "leo/stop")}
         self._manipulate = ActionClient(self.node, Manipulate, "leo/manipulate")
 
     def __enter__(self) -> Client:
@@ -80,19 +81,45 @@ class Client:
     def ask(self, question: str, conversation: str = "", object_id: int = 0) -> Any:
         return self.result(self.send_question(question, conversation, object_id), "an answer")
 
-    def send_goal(self, instruction: str, conversation: str = "") -> Any:
+    def send_goal(
+        self,
+        instruction: str,
+        conversation: str = "",
+        feedback: Callable[[Any], object] = bool,
+        max_steps: int = 0,
+    ) -> Any:
         """The handle of a leo/manipulate goal."""
         self.until(self._manipulate.server_is_ready, "the action leo/manipulate")
-        goal = Manipulate.Goal(instruction=instruction, conversation=conversation)
-        return self.result(self._manipulate.send_goal_async(goal), "the goal's acceptance")
+        goal = Manipulate.Goal(
+            instruction=instruction, conversation=conversation, max_steps=max_steps
+        )
+        sent = self._manipulate.send_goal_async(goal, lambda news: feedback(news.feedback))
+        return self.result(sent, "the goal's acceptance")
 
-    def manipulate(self, instruction: str, conversation: str = "") -> Any:
-        handle = self.send_goal(instruction, conversation)
+    def finish(self, handle: Any) -> Any:
         return self.result(handle.get_result_async(), "the goal's result").result
 
+    def manipulate(self, instruction: str, conversation: str = "", **options: Any) -> Any:
+        return self.finish(self.send_goal(instruction, conversation, **options))
+
+    def call(self, kind: Any, name: str, **fields: Any) -> Any:
+        """The response of any service."""
+        if name not in self._services:
+            self._services[name] = self.node.create_client(kind, name)
+        self.until(self._services[name].service_is_ready, f"the service {name}")
+        return self.result(self._services[name].call_async(kind.Request(**fields)), name)
+
     def reset(self) -> None:
-        self.until(self._reset.service_is_ready, "the service leo/reset")
-        self.result(self._reset.call_async(Trigger.Request()), "the reset")
+        self.call(Trigger, "leo/reset")
+
+    def stop(self) -> None:
+        self.call(Trigger, "leo/stop")
+
+    def resume(self) -> None:
+        self.call(Trigger, "leo/resume")
+
+    def put_back(self) -> Any:
+        return self.call(PutBack, "leo/put_back")
 
     def _on_scene(self, message: Any) -> None:
         self.scene = message

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
+from geometry_msgs.msg import Point, Pose, Quaternion, TransformStamped, Vector3
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
@@ -20,11 +20,19 @@ from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.sensors.frame import Frame
 from leo_ros.sensors.messages import seconds
 from leo_ros.sensors.transforms import pose_matrix
+from leo_ros.skills.arm import Code, Failure
+
+_RENAMED = {Code.DONE: "OK", Code.CANCELLED: "CANCELED", Code.BAD_INSTRUCTION: "INVALID_INPUT"}
+STATUS = {code: getattr(msg.Status, _RENAMED.get(code, code.name)) for code in Code}
 
 
 def header(stamp: float | None, frame_id: str) -> Header:
     whole, nanoseconds = divmod(round((stamp or 0) * 1e9), 10**9)
     return Header(stamp=Time(sec=whole, nanosec=nanoseconds), frame_id=frame_id)
+
+
+def stamp_seconds(stamp: Time) -> float:
+    return float(stamp.sec + stamp.nanosec * 1e-9)
 
 
 def vector(kind: Any, values: Iterable[float]) -> Any:
@@ -90,49 +98,69 @@ def point_cloud(frame: Frame, stamped: Header) -> PointCloud2:
     )
 
 
-def scene_to_message(scene: Scene) -> Any:
+def transform(matrix: np.ndarray, stamped: Header, child: str) -> TransformStamped:
+    link, at = TransformStamped(header=stamped, child_frame_id=child), matrix_to_pose(matrix)
+    link.transform.translation = vector(Vector3, matrix[:3, 3])
+    link.transform.rotation = at.orientation
+    return link
+
+
+def object_to_message(thing: SceneObject) -> Any:
+    return msg.SceneObject(
+        id=int(thing.id),
+        label=thing.label,
+        color=thing.color,
+        pose=pose(thing.center, thing.orientation),
+        size=vector(Vector3, thing.size),
+        points=flat("f", thing.points),
+        colors=flat("B", thing.colors),
+        embedding=flat("f", thing.embedding),
+    )
+
+
+def object_from_message(thing: Any) -> SceneObject:
+    return SceneObject(
+        id=thing.id,
+        center=numbers(thing.pose.position),
+        size=numbers(thing.size),
+        orientation=numbers(thing.pose.orientation),
+        points=np.array(thing.points, np.float32).reshape(-1, 3),
+        colors=np.array(thing.colors, np.uint8).reshape(-1, 3) if thing.colors else None,
+        label=thing.label,
+        color=thing.color,
+        embedding=np.array(thing.embedding, np.float32) if thing.embedding else None,
+    )
+
+
+def scene_to_message(scene: Scene, relations: bool = True) -> Any:
     return msg.Scene(
         header=header(scene.stamp, scene.frame_id),
         viewpoint=matrix_to_pose(scene.viewpoint),
-        objects=[
-            msg.SceneObject(
-                id=int(thing.id),
-                label=thing.label,
-                color=thing.color,
-                pose=pose(thing.center, thing.orientation),
-                size=vector(Vector3, thing.size),
-                points=_flat("f", thing.points),
-                colors=_flat("B", thing.colors),
-                embedding=_flat("f", thing.embedding),
-            )
-            for thing in scene.objects
-        ],
+        objects=[object_to_message(thing) for thing in scene.objects],
         relations=[
             msg.Relation(object_id=int(thing), relation=relation, landmark_id=int(landmark))
-            for thing, relation, landmark in SceneGraph(scene).edges()
+            for thing, relation, landmark in (SceneGraph(scene).edges() if relations else ())
         ],
     )
 
 
 def scene_from_message(message: Any) -> Scene:
-    objects = tuple(
-        SceneObject(
-            id=thing.id,
-            center=numbers(thing.pose.position),
-            size=numbers(thing.size),
-            orientation=numbers(thing.pose.orientation),
-            points=np.array(thing.points, np.float32).reshape(-1, 3),
-            colors=np.array(thing.colors, np.uint8).reshape(-1, 3) if thing.colors else None,
-            label=thing.label,
-            color=thing.color,
-            embedding=np.array(thing.embedding, np.float32) if thing.embedding else None,
-        )
-        for thing in message.objects
-    )
-    at = message.viewpoint
+    objects, at = tuple(map(object_from_message, message.objects)), message.viewpoint
     viewpoint = pose_matrix(numbers(at.position), numbers(at.orientation))
     return Scene(objects, viewpoint, seconds(message), message.header.frame_id)
 
 
-def _flat(code: str, values: np.ndarray | None) -> array.array[Any]:
+def status(code: Code, message: str = "") -> Any:
+    return msg.Status(code=STATUS[code], message=message)
+
+
+def require(reply: Any) -> Any:
+    """The reply, if its status is a success. Else raises that as a Failure."""
+    code = next(code for code in Code if STATUS[code] == reply.status.code)
+    if code not in (Code.DONE, Code.PLANNED):
+        raise Failure(code, reply.status.message)
+    return reply
+
+
+def flat(code: str, values: np.ndarray | None) -> array.array[Any]:
     return array.array(code, b"" if values is None else values.astype(code).tobytes())

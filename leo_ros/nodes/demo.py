@@ -1,41 +1,49 @@
-"""The real nodes and a simulated camera: one question, one instruction, one picture."""
+"""The real nodes and the simulator: one question, one instruction, a picture and an animation."""
 
 from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import PIL.Image
 from sensor_msgs.msg import Image
 
 from leo_ros.agent import Answer, check_text
-from leo_ros.errors import LeoError
-from leo_ros.msg import Status
-from leo_ros.nodes import convert
+from leo_ros.nodes import arm_messages, convert
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe
 from leo_ros.nodes.local import Processes, private_domain
-from leo_ros.nodes.sim_camera import CAMERA
 from leo_ros.perception import overlay
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors import messages
 from leo_ros.sensors.frame import Frame
+from leo_ros.sim.animation import Film
+from leo_ros.sim.demo import CAMERA
 from leo_ros.skills.manipulation import Action
-from leo_ros.skills.poses import Pose
 
 PATIENCE = 1800.0
 """Seconds. A first run downloads the base models and exports them."""
+_ARGUMENTS = {"arm": "sim", "execute": True, "rate": 3, "scene_timeout": PATIENCE}
+_BUSY_MACHINE = {"max_scene_age": 20.0, "watchdog": 10.0}
+
+
+class Outcome(NamedTuple):
+    scene: Scene
+    """Before the arm moved."""
+    answer: Answer
+    action: Action | None
+    """The first motion; None if there was nothing to do."""
+    steps: int
 
 
 def run_demo(
-    question: str, instruction: str, picture: Path, profile: str
-) -> tuple[Scene, Answer, Action | None]:
-    """The action is None if nothing is left to do."""
+    question: str, instruction: str, picture: Path, animation: Path, profile: str
+) -> Outcome:
     for text in (question, instruction):
         check_text(text)
-    nodes = describe({"camera": "sim", "profile": profile, "scene_timeout": PATIENCE})
+    nodes = describe(_ARGUMENTS | _BUSY_MACHINE | {"profile": profile})
     with (
         private_domain(),
         Processes(nodes) as processes,
@@ -44,40 +52,50 @@ def run_demo(
         _progress(f"started the nodes: {', '.join(processes.running)}")
         client.until(lambda: client.scene.frames, "the first scene", 300)
         _progress("the camera is mapped; loading the models (a first run downloads about 1 GB)")
-        response = _checked(client.ask(question))
-        result = _checked(client.manipulate(instruction))
-        overlays: list[Image] = []
-        client.node.create_subscription(Image, "leo/overlay", overlays.append, 1)
-        seen = messages.color(client.until(lambda: overlays, "the overlay", 60)[-1])
-        scene = convert.scene_from_message(client.scene)
-    answer = Answer(response.answer, tuple(response.object_ids))
-    action = _action(result)
+        response = convert.require(client.ask(question))
+        answer = Answer(response.answer, tuple(response.object_ids))
+        seen, scene = _next(client, "leo/overlay"), convert.scene_from_message(client.scene)
+        film = Film()
+        film.caption = question, f"Answer: {answer.text}"
+        film.add(_next(client, "leo/sim/view"), 2.0)
+        _progress("moving the arm")
+        result, action = _carry_out(client, instruction, film)
+    film.save(animation)
     # The overlay already shows the objects; the poses and the words go on top of it.
     canvas = Frame.from_rgbd(seen, np.ones(seen.shape[:2]), CAMERA.K, CAMERA.pose)
     caption = f"Question: {question}\nAnswer: {answer.text}\nInstruction: {instruction}"
     drawn = overlay.draw(canvas, np.zeros(canvas.shape, np.int32), action=action, caption=caption)
     PIL.Image.fromarray(drawn).save(picture)
-    return scene, answer, action
+    return Outcome(scene, answer, action, result.steps)
 
 
-def _checked(reply: Any) -> Any:
-    if reply.status.code != Status.OK:
-        raise LeoError(reply.status.message)
-    return reply
+def _carry_out(client: Client, instruction: str, film: Film) -> tuple[Any, Action | None]:
+    actions: list[Action] = []
+
+    def on_feedback(news: Any) -> None:
+        film.caption = instruction, news.stage
+        if not actions and (action := arm_messages.read_action(news)):
+            actions.append(action)
+
+    def on_view(view: Image) -> None:
+        # How long the agent looks and decides depends on the machine, and nothing moves then.
+        if actions and film.caption[1] not in ("look", "decide"):
+            film.add(messages.color(view))
+
+    views = client.node.create_subscription(Image, "leo/sim/view", on_view, 50)
+    result = convert.require(client.manipulate(instruction, feedback=on_feedback))
+    client.node.destroy_subscription(views)
+    film.caption = instruction, "done"
+    film.add(_next(client, "leo/sim/view"))
+    return result, next(iter(actions), None)
 
 
-def _action(result: Any) -> Action | None:
-    if not result.primitive:
-        return None
-    pick, place = (
-        Pose(convert.numbers(stamped.pose.position), convert.numbers(stamped.pose.orientation))
-        for stamped in (result.pick, result.place)
-    )
-    has_place = result.primitive != result.PICK
-    destination = result.destination_id or None
-    return Action(
-        result.primitive, pick, place if has_place else None, result.object_id, destination
-    )
+def _next(client: Client, topic: str) -> np.ndarray:
+    images: list[Image] = []
+    subscription = client.node.create_subscription(Image, topic, images.append, 1)
+    client.until(lambda: images, topic, 60)
+    client.node.destroy_subscription(subscription)
+    return messages.color(images[-1])
 
 
 def _progress(text: str) -> None:

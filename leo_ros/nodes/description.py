@@ -1,11 +1,14 @@
-"""Which nodes run, and with which parameters. The launch file, the demo and the tests read this."""
+"""Which nodes run, and with which parameters. The launch files, the demo and the tests read it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import Field, asdict, dataclass, fields
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from leo_ros.errors import InputError
 from leo_ros.nodes import settings
@@ -14,12 +17,21 @@ from leo_ros.sensors.files import read
 SETTINGS: dict[str, Any] = {
     "perception": settings.PerceptionSettings,
     "agent": settings.AgentSettings,
-    "sim_camera": settings.SimCameraSettings,
+    "simulator": settings.SimulatorSettings,
     "player": settings.PlayerSettings,
+    "moveit_arm": settings.MoveItSettings,
 }
 ARGUMENTS: dict[str, Field[Any]] = {
-    item.name: item for kind in SETTINGS.values() for item in fields(kind)
+    item.name: item
+    for name, kind in SETTINGS.items()
+    if name != "moveit_arm"
+    for item in fields(kind)
 }
+"""Of agent.launch.py."""
+ARM_ARGUMENTS: dict[str, Field[Any]] = {item.name: item for item in fields(settings.MoveItSettings)}
+"""Of moveit.launch.py."""
+ROBOTS = Path(__file__).parents[1] / "config" / "robots"
+PLANNING_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -29,24 +41,75 @@ class NodeDescription:
     parameters: dict[str, Any]
 
 
-def describe(arguments: Mapping[str, Any]) -> list[NodeDescription]:
+def describe(arguments: Mapping[str, Any], use_sim_time: bool = False) -> list[NodeDescription]:
     """The nodes for these launch arguments. Raises InputError on a wrong one."""
-    for name in arguments.keys() - ARGUMENTS.keys():
-        nearest = get_close_matches(name, ARGUMENTS, 1, 0)[0]
-        raise InputError(f"unknown argument {name!r}; did you mean {nearest!r}?")
+    _require_known(arguments, ARGUMENTS)
     values = dict(arguments)
-    executables = ["perception", "agent"]
+    executables, arm = ["perception", "agent"], settings.parse(settings.ArmChoice, values).arm
+    if arm != "sim" and settings.parse(settings.ArmSettings, values).execute:
+        raise InputError("here execute needs arm:=sim; a real arm takes it from moveit.launch.py")
     if values.get("play"):
+        if arm == "sim":
+            raise InputError("the simulated arm cannot work on a recording; leave out play")
         executables.append("player")
         first = next(read(values["play"]))
         values["camera"] = "cloud" if first.depth is None else "sim"
         if first.depth is not None and first.rgb is None:
             values["color_topic"] = "none"
         values["world_frame"] = "none" if first.camera_to_world is None else first.frame_id
-    elif values.get("camera") == "sim":
-        executables.append("sim_camera")
-        values["world_frame"] = values.get("world_frame") or "world"
+    elif values.get("camera") == "sim" or arm == "sim":
+        if arm == "moveit":
+            raise InputError("the simulator has its own arm and clock, so MoveIt cannot join it")
+        executables.append("simulator")
+        values.update(camera="sim", world_frame=values.get("world_frame") or "world")
+        use_sim_time = True
     return [
-        NodeDescription(name, asdict(settings.parse(SETTINGS[name], values)))
+        _node(name, values, use_sim_time and name != "simulator")  # That one is the clock.
         for name in executables
     ]
+
+
+def describe_arm(
+    robot: str, arguments: Mapping[str, Any], use_sim_time: bool = False
+) -> tuple[NodeDescription, dict[str, Any]]:
+    """The MoveIt arm node for a robot's name or file, and where its MoveIt configuration is."""
+    known = {path.stem: path for path in sorted(ROBOTS.glob("*.yaml"))}
+    try:
+        content = yaml.safe_load(known.get(robot, Path(robot).expanduser()).read_text())
+        values, moveit = dict(content["parameters"]), dict(content["moveit"])
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"robot must be {', '.join(known)} or a file like theirs; {robot!r} gives {error!r}"
+        ) from error
+    if "execute" in values:
+        raise InputError("execute is given at each launch, never in a robot's file")
+    values |= arguments
+    _require_known(values, ARM_ARGUMENTS)
+    node = _node("moveit_arm", values, use_sim_time)
+    scale = node.parameters["velocity_scale"]
+    own = {
+        "planning_pipelines.pipeline_names": ["ompl"],
+        "planning_scene_monitor_options.wait_for_initial_state_timeout": 30.0,
+        "plan_request_params.planning_pipeline": "ompl",
+        "plan_request_params.planner_id": "",
+        "plan_request_params.planning_attempts": 4,
+        "plan_request_params.planning_time": PLANNING_SECONDS,
+        "plan_request_params.max_velocity_scaling_factor": scale,
+        "plan_request_params.max_acceleration_scaling_factor": scale,
+    }
+    if use_sim_time:  # Unless these are set already, MoveItPy's node fails to declare them.
+        qos = {"depth": 1, "durability": "volatile", "history": "keep_last"}
+        qos["reliability"] = "best_effort"
+        own |= {f"qos_overrides./clock.subscription.{name}": value for name, value in qos.items()}
+    return NodeDescription(node.executable, node.parameters | own), moveit
+
+
+def _node(executable: str, values: Mapping[str, Any], use_sim_time: bool) -> NodeDescription:
+    parameters = asdict(settings.parse(SETTINGS[executable], values))
+    return NodeDescription(executable, parameters | {"use_sim_time": use_sim_time})
+
+
+def _require_known(given: Mapping[str, Any], known: Collection[str]) -> None:
+    for name in given.keys() - known:
+        nearest = get_close_matches(str(name), known, 1, 0)[0]
+        raise InputError(f"unknown argument {name!r}; did you mean {nearest!r}?")

@@ -25,9 +25,9 @@ def evaluate(
     The camera is the simulated one or, with `data`, the walk round TUM's cabinet in a loop.
     """
     source = {"play": str(data / "rooms/tum_fr3_cabinet"), "ending": "loop"} if data else {}
+    scene = {} if seed < 0 else {"task": "bowls", "seed": seed}
     nodes = describe(
-        {"camera": "sim", "seed": seed, "rate": 10, "profile": profile, "scene_timeout": 600}
-        | source
+        {"camera": "sim", "rate": 10, "profile": profile, "scene_timeout": 600} | scene | source
     )
     totals = []
     with (

@@ -18,12 +18,14 @@ from leo_ros.agent import Agent
 from leo_ros.errors import InputError
 from leo_ros.models import runtime
 from leo_ros.nodes import convert
+from leo_ros.nodes.arm_input import ArmInput
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Worker, latched, run
 from leo_ros.nodes.camera_input import SILENCE, CameraInput
 from leo_ros.nodes.markers import scene_markers
 from leo_ros.nodes.settings import PerceptionSettings
 from leo_ros.perception import object_map, overlay
 from leo_ros.perception.scene import SceneObject
+from leo_ros.sensors import body
 from leo_ros.sensors.capture import Capture
 from leo_ros.sensors.frame import Frame
 
@@ -53,10 +55,11 @@ class PerceptionNode(BaseNode):
         self._scenes = self.create_publisher(msg.Scene, "leo/scene", latched())
         self._markers = self.create_publisher(MarkerArray, "leo/markers", 1)
         self._overlays = self.create_publisher(Image, "leo/overlay", 1)
-        self._mapper: Worker[Capture] = Worker(self, self._map)
+        self._mapper: Worker[tuple[Capture, np.ndarray | None]] = Worker(self, self._map)
         self._labeller: Worker[None] = Worker(self, self._label, 1 / settings.scene_rate)
         self._publisher: Worker[None] = Worker(self, self._publish, 1 / settings.scene_rate)
-        self._camera = CameraInput(self, settings, self._mapper.submit)
+        self._arm = ArmInput(self)
+        self._camera = CameraInput(self, settings, self._on_capture)
         self._labeller.submit(None)
         self.create_service(Trigger, "leo/reset", self._on_reset)
         self.report(camera=self._camera_health, labels=self._label_health)
@@ -71,9 +74,16 @@ class PerceptionNode(BaseNode):
         finally:
             self._map_lock.release()
 
-    def _map(self, capture: Capture) -> None:
-        start = time.monotonic()
+    def _on_capture(self, capture: Capture) -> None:
+        """An arm at work hides things and carries them about, so the map waits for it."""
+        if self._arm.is_still_at(capture.stamp):
+            self._mapper.submit((capture, self._arm.body(self._camera.transforms, capture)))
+
+    def _map(self, item: tuple[Capture, np.ndarray | None]) -> None:
+        (capture, arm), start = item, time.monotonic()
         frame, masks, ignore = capture.decode()
+        if arm is not None:
+            ignore = body.covered(frame, arm) | (False if ignore is None else ignore)
         with self._map_access():
             if self._latest and (mapped := self._latest[0].frame_id) != frame.frame_id:
                 if capture.world_frame is None:
@@ -167,6 +177,8 @@ class PerceptionNode(BaseNode):
             return ERROR, problem, figures
         if self._publisher.failing:
             return ERROR, f"cannot publish: {self._publisher.error}", figures
+        if self._arm.moving:
+            return OK, "the map waits while the arm moves", figures
         if not (latest := self._latest):
             return WARN, "mapping the first frame", figures
         frame = latest[0]

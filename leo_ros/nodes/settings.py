@@ -3,18 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
+import numpy as np
+
 from leo_ros.errors import InputError
 from leo_ros.sensors.cameras import PRESETS, Topics, topics
+from leo_ros.skills.tools import Gripper, Spatula, Suction, Tool
 
 S = TypeVar("S")
 ROLES = ("color", "color_info", "depth", "depth_info", "cloud", "masks", "self_mask")
+TOOLS: dict[str, type[Tool]] = {"suction": Suction, "spatula": Spatula, "gripper": Gripper}
+_TRUTH = {"true": True, "false": False}
 
 
-def _setting(default: Any, about: str, *choices: str) -> Any:
-    return field(default=default, metadata={"about": about, "choices": choices})
+def _setting(default: Any, about: str, *choices: str, signed: bool = False) -> Any:
+    return field(default=default, metadata={"about": about, "choices": choices, "signed": signed})
+
+
+def numbers(settings: Any, name: str, count: int | None = None) -> np.ndarray:
+    """A parameter that holds several numbers as text, which a launch argument can carry."""
+    text = getattr(settings, name)
+    with suppress(ValueError):
+        values = np.array(text.replace(",", " ").split(), float)
+        if len(values) == (count or len(values) or 1) and np.isfinite(values).all():
+            return values
+    raise InputError(f"{name} must be {count or 'some'} numbers, not {text!r}")
 
 
 @dataclass(frozen=True)
@@ -50,15 +66,93 @@ class PerceptionSettings(CameraSettings, ProfileSettings):
 
 
 @dataclass(frozen=True)
-class AgentSettings(ProfileSettings):
+class ArmChoice:
+    arm: str = _setting("none", "What carries out instructions.", "none", "sim", "moveit")
+
+
+@dataclass(frozen=True)
+class AgentSettings(ProfileSettings, ArmChoice):
     max_scene_age: float = _setting(2.0, "Seconds after which a scene is too stale to act on.")
     scene_timeout: float = _setting(60.0, "Seconds that a request waits for a labelled scene.")
 
 
 @dataclass(frozen=True)
-class SimCameraSettings:
-    seed: int = _setting(-1, "Of a random tabletop; negative for the demo's.")
+class ArmSettings:
+    execute: bool = _setting(False, "Lets the arm and its tool move. Until then it only plans.")
+    watchdog: float = _setting(0.5, "Seconds without the agent's heartbeat that halt the arm.")
+
+
+@dataclass(frozen=True)
+class EpisodeSettings:
+    task: str = _setting("demo", "The simulated scene.", "demo", "bowls", "piles", "packing")
+    split: str = _setting("seen", "Of the task's colours or meshes.", "seen", "unseen", "train")
+    seed: int = _setting(0, "Of the task's scene.", signed=True)
+    meshes: str = _setting("", "A folder of textured meshes, for packing.")
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise InputError(f"seed must not be negative, but it is {self.seed}")
+        if self.task == "packing" and not self.meshes:
+            raise InputError("the task packing needs meshes, a folder of textured meshes")
+
+
+@dataclass(frozen=True)
+class SimulatorSettings(EpisodeSettings, ArmSettings, ArmChoice):
     rate: float = _setting(5.0, "Frames a second of the simulated camera or the player.")
+    speed: float = _setting(1.0, "The most simulated seconds a second, while the arm moves.")
+
+
+@dataclass(frozen=True)
+class MoveItSettings(ArmSettings):
+    """Those without a default come from a file in config/robots."""
+
+    group: str = _setting("", "The planning group.")
+    base_frame: str = _setting("", "A link of the robot with z up: the arm's frame.")
+    flange: str = _setting("", "The group's last link.")
+    tool: str = _setting("gripper", "What is on the flange.", "gripper", "suction", "spatula")
+    tool_offset: str = _setting("", "x y z roll pitch yaw of the tool's tip, from the flange.")
+    tool_size: str = _setting("", "The fields of its class in skills/tools.py; empty: as there.")
+    tool_radius: float = _setting(0.05, "How far the tool reaches out from its axis.")
+    tool_links: str = _setting("", "The tool's links. Without any, a box of that radius stands in.")
+    link_radius: float = _setting(0.12, "Points this near the arm's links are left out of the map.")
+    workspace: str = _setting("", "The least x y z, then the greatest, that the tip is sent to.")
+    support: str = _setting("", "The least x y and the greatest x y of the table top, then its z.")
+    park: str = _setting("", "The group's joint positions, out of the camera's way.")
+    velocity_scale: float = _setting(0.1, "Share of the joints' speed and acceleration limits.")
+    slide_speed: float = _setting(0.05, "Metres a second, at most, along a straight line.")
+    gripper_type: str = _setting(
+        "GripperCommand", "Its action or service.", "GripperCommand", "ParallelGripperCommand",
+        "SetBool",
+    )  # fmt: skip
+    gripper_name: str = _setting("", "The name of that action or service.")
+    gripper_open: float = _setting(0.04, "The joint's position when fully open.", signed=True)
+    gripper_closed: float = _setting(0.0, "The joint's position when closed.", signed=True)
+    gripper_effort: float = _setting(20.0, "The most effort, in the controller's unit.")
+    grip_sensor: str = _setting("", "The gripper's joint, a Bool topic for SetBool, or 'none'.")
+
+    def __post_init__(self) -> None:
+        tool = () if self.tool == "spatula" else ("gripper_name", "grip_sensor")
+        for name in ("group", "base_frame", "flange", "tool_offset", *tool):
+            if not getattr(self, name):
+                raise InputError(f"set {name}; docs/moveit.md says how")
+        if self.velocity_scale > 1 or self.gripper_open == self.gripper_closed:
+            raise InputError("velocity_scale is at most 1, and gripper_open is not gripper_closed")
+        if self.tool == "suction" and self.gripper_type != "SetBool":
+            raise InputError("a suction cup needs the gripper_type SetBool")
+        numbers(self, "tool_offset", 6), numbers(self, "park")
+        box, top = numbers(self, "workspace", 6), numbers(self, "support", 5)
+        if (box[:3] >= box[3:]).any() or (top[:2] >= top[2:4]).any():
+            raise InputError("workspace and support give their least corner first")
+        if box[2] < top[4]:
+            raise InputError("the workspace must not reach below the support")
+        self.make_tool()
+
+    def make_tool(self) -> Tool:
+        kind = TOOLS[self.tool]
+        size = numbers(self, "tool_size", len(fields(kind))).tolist() if self.tool_size else []
+        if min(size, default=1) <= 0:
+            raise InputError(f"tool_size must be above 0, not {self.tool_size!r}")
+        return kind(*size)
 
 
 @dataclass(frozen=True)
@@ -77,11 +171,14 @@ def parse(kind: type[S], values: Mapping[str, Any]) -> S:
         given = values[item.name]
         expected: Any = type(item.default)
         try:
-            value = parsed[item.name] = expected(given)
-        except (TypeError, ValueError, OverflowError):
+            value = parsed[item.name] = (
+                _TRUTH[str(given).lower()] if expected is bool else expected(given)
+            )
+        except (TypeError, ValueError, OverflowError, KeyError):
             raise InputError(f"{item.name} must be {expected.__name__}, not {given!r}") from None
         if (choices := item.metadata["choices"]) and value not in choices:
             raise InputError(f"{item.name} must be one of {', '.join(choices)}, not {given!r}")
-        if expected is not str and item.name != "seed" and not 0 < value <= 1e6:
-            raise InputError(f"{item.name} must be above 0 and at most a million, not {given!r}")
+        least, most = (-(2**32), 2**32) if item.metadata["signed"] else (0, 10**6)
+        if expected in (int, float) and not least < value <= most:
+            raise InputError(f"{item.name} must be above {least} and at most {most}, not {given!r}")
     return kind(**parsed)

@@ -2,45 +2,74 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
-from leo_ros.perception.overlay import draw
 from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.world import World
 
-_CAMERA = Camera(look_at((1.25, 0.25, 0.8), (0.35, 0, 0.1)), 480, 360, field_of_view=1.05)
-_SPEED_UP = 2
+INTERVAL = 0.1
+"""Simulated seconds from one picture to the next."""
+_SIZE = (560, 380)
+_CAMERA = Camera(look_at((1.35, 0.1, 1.0), (0.33, -0.06, 0.2)), 840, 570, field_of_view=1.0)
+"""Finer than the picture, to smooth its edges."""
+_LINE, _MARGIN = 21, 7
+_INKS = ((255, 255, 255), (150, 205, 255))
+
+
+def spectate(world: World) -> np.ndarray:
+    """What someone across the table sees now."""
+    frame = world.render(_CAMERA)[0]
+    assert frame.rgb is not None
+    return cv2.resize(frame.rgb, _SIZE, interpolation=cv2.INTER_AREA)
 
 
 class Film:
-    """Takes a picture each `interval` simulated seconds, from now on, over `caption`."""
+    """Pictures, each over the two lines that `caption` had when it was added."""
 
-    def __init__(self, world: World, interval: float = 0.16) -> None:
-        self.caption = ""
-        self._world, self._interval, self._due = world, interval, world.time
+    def __init__(self, interval: float = INTERVAL) -> None:
+        self.caption = ("", "")
+        self._interval = interval
         self._pictures: list[Image.Image] = []
-        world.on_step = self._tick
+        self._seconds: list[float] = []
+        self._last: Callable[[], None] = lambda: None
+
+    def follow(self, world: World) -> Film:
+        """Takes a picture of `world` at each interval from now on, and one more when saved."""
+        due = world.time
+
+        def tick() -> None:
+            nonlocal due
+            if world.time >= due:
+                due += self._interval
+                self.add(spectate(world))
+
+        world.on_step, self._last = tick, lambda: self.add(spectate(world))
+        return self
+
+    def add(self, view: np.ndarray, seconds: float | None = None) -> None:
+        height, width = view.shape[:2]
+        picture = Image.new("RGB", (width, height + 2 * (_LINE + _MARGIN)), (24, 24, 28))
+        picture.paste(Image.fromarray(view))
+        pen, font = ImageDraw.Draw(picture), ImageFont.load_default(16)
+        for row, (line, ink) in enumerate(zip(self.caption, _INKS, strict=True)):
+            pen.text((10, height + _MARGIN + row * _LINE), " ".join(line.split()), ink, font)
+        self._pictures.append(picture)
+        self._seconds.append(seconds or self._interval)
 
     def save(self, file: Path) -> None:
-        self._shoot()
-        first, *rest = self._pictures
-        pauses = [round(1000 * self._interval / _SPEED_UP)] * len(rest) + [1500]
+        self._last()
+        # With one palette for all, the file stores only what moves.
+        some = self._pictures[:: max(len(self._pictures) // 4, 1)]
+        palette = Image.fromarray(np.vstack([*map(np.asarray, some)])).quantize(
+            255, Image.Quantize.MAXCOVERAGE, 2
+        )
+        first, *rest = (
+            p.quantize(palette=palette, dither=Image.Dither.NONE) for p in self._pictures
+        )
+        pauses = [round(1000 * seconds) for seconds in self._seconds[:-1]] + [2000]
         first.save(file, "GIF", save_all=True, append_images=rest, duration=pauses, loop=0)
-
-    def _tick(self) -> None:
-        if self._world.time >= self._due:
-            self._due += self._interval
-            self._shoot()
-
-    def _shoot(self) -> None:
-        frame, ids = self._world.render(_CAMERA)
-        picture = Image.fromarray(draw(frame, np.zeros_like(ids), caption=self.caption or " "))
-        first = self._pictures[0] if self._pictures else None
-        if first is None:
-            self._pictures.append(picture.quantize(method=Image.Quantize.MAXCOVERAGE))
-        else:  # With one palette for all, the file stores only what moves.
-            picture = picture.crop((0, 0, *first.size))
-            self._pictures.append(picture.quantize(palette=first, dither=Image.Dither.NONE))

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
 
-from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.perception.scene import Scene
+from leo_ros.sensors.body import capsules
 from leo_ros.sim import ur5
 from leo_ros.sim.world import STEP, World
-from leo_ros.skills.arm import Halt, Workspace
+from leo_ros.skills import geometry
+from leo_ros.skills.arm import Halt, Leg, Load, Workspace
 from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Gripper, Suction
 
@@ -31,7 +32,7 @@ class SimArm:
     def __init__(self, world: World) -> None:
         self.world, self.tool = world, world.tool
         self.kinematics = ur5.Kinematics(world.tool)
-        self.attached: SceneObject | None = None
+        self.load: Load | None = None
         self._model, self._data = world.model, world.data
         self._weld = self._model.equality("suction").id
         self._own = self._model.body_rootid == self._model.body("arm").id
@@ -45,9 +46,20 @@ class SimArm:
     def pose(self) -> Pose:
         return self.kinematics.forward(self.joints)
 
-    def prepare(self, scene: Scene, poses: Sequence[Pose]) -> None:
-        for pose in poses:
-            self.kinematics.inverse(pose)
+    def links(self) -> list[Pose]:
+        """Of the base, and of the frames of `ur5.LINKS`."""
+        bodies = np.flatnonzero(self._own)[: len(ur5.LINKS) + 1]
+        xpos, xquat = self._data.xpos[bodies], np.roll(self._data.xquat[bodies], -1, axis=1)
+        return [Pose(*each) for each in zip(xpos, xquat, strict=True)]
+
+    def body(self) -> np.ndarray:
+        joints = [*(link.position for link in self.links()), self.pose().position]
+        tool = 0.07 if isinstance(self.tool, Gripper) else 0.035
+        return capsules(joints, [0.08] * len(ur5.LINKS) + [tool])
+
+    def prepare(self, scene: Scene, legs: Sequence[Leg], load: Load | None) -> None:
+        for leg in legs:
+            self.kinematics.inverse(leg.pose)
 
     def move(self, pose: Pose, halt: Halt) -> None:
         goal, here = self.kinematics.inverse(pose), self.pose()
@@ -60,21 +72,18 @@ class SimArm:
 
     def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:
         start, path = self.pose(), [self.joints]
+        for each in geometry.line(start, pose, 0.015):
+            path.append(self.kinematics.inverse(each, path[-1]))
         line = pose.position - start.position
         length = float(np.linalg.norm(line))
-        shares = np.linspace(0, 1, int(length / 0.015) + 2)[1:]
-        turns = Slerp([0, 1], Rotation.from_quat([start.orientation, pose.orientation]))(shares)
-        for share, turn in zip(shares, turns.as_quat(), strict=True):
-            path.append(
-                self.kinematics.inverse(Pose(start.position + share * line, turn), path[-1])
-            )
         speed = _SPEED if abs(line[2]) > length / 2 else _PUSH_SPEED
         self._follow(np.array(path), length / speed, halt, guarded)
 
     def park(self, halt: Halt) -> None:
         self._swing(ur5.PARKED, halt)
 
-    def grasp(self) -> None:
+    def grasp(self, load: Load) -> None:
+        self.load = load
         if isinstance(self.tool, Gripper):
             self._fingers(0.0)
             self._closed = True
@@ -92,11 +101,11 @@ class SimArm:
             return self._closed and bool(self._data.qpos[6:8].sum() > 0.002)
         return bool(self._data.eq_active[self._weld])
 
-    def attach(self, item: SceneObject) -> None:
-        self.attached = item
+    def attach(self) -> None:
+        """It plans no paths."""
 
     def detach(self) -> None:
-        self.attached = None
+        self.load = None
 
     def _fingers(self, width: float) -> None:
         self._data.ctrl[6:] = width / 2

@@ -12,6 +12,8 @@ from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Gripper, Spatula, Tool
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")
+LINKS = ("shoulder", "upper_arm", "forearm", "wrist_1", "wrist_2", "wrist_3")
+"""Each one's frame lies at its far end, as Denavit and Hartenberg have it."""
 PARKED = np.array([-1.75, -1.9, 1.3, -0.97, -np.pi / 2, 0.0])
 LAG = 0.02
 """Seconds by which a joint's servo trails its command."""

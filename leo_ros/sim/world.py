@@ -27,7 +27,7 @@ _TABLE = (50, 50, 50)
 
 @dataclass(frozen=True, eq=False)
 class Thing:
-    """A "block", "bowl", "tray" or "square" in one colour, or a scan."""
+    """A "block", "ball", "bottle", "bowl", "mug", "tray" or "square" in one colour, or a scan."""
 
     name: str
     size: np.ndarray
@@ -41,8 +41,8 @@ class Thing:
 class World:
     """Things are referred to by their index. Their true poses are for scoring and experts only."""
 
-    def __init__(self, things: Sequence[Thing], tool: Tool) -> None:
-        self.things, self.tool = tuple(things), tool
+    def __init__(self, things: Sequence[Thing], tool: Tool, table: Color = _TABLE) -> None:
+        self.things, self.tool, self.table = tuple(things), tool, table
         self.model = mujoco.MjModel.from_xml_string(_describe(self.things, tool))
         self.data = mujoco.MjData(self.model)
         self.bodies = np.array([self.model.body(f"thing{i}").id for i in range(len(things))], int)
@@ -70,14 +70,17 @@ class World:
 
     def render(self, camera: Camera = FRONT) -> tuple[Frame, np.ndarray]:
         """A frame stamped with the simulated time, and each pixel's thing from 1; -1 is the arm."""
+        frame, ids = camera.shoot(self.models(), self.table, self.time, round(self.time / STEP))
+        return frame, np.where(ids > len(self.things), -1, ids)
+
+    def models(self) -> list[Model]:
+        """The things and then the arm's parts, as they are now, for a camera on any thread."""
         models = []
         for index, (thing, mesh) in enumerate(zip(self.things, self._meshes, strict=True)):
             pose, paint = self.pose(index), thing.scan.texture if thing.scan else thing.color
             models.append(Model(placed(mesh, pose.position, pose.orientation), paint))
         own = self.model.body_rootid[self.model.geom_bodyid] == self.model.body("arm").id
-        models += [self._link(geom) for geom in np.flatnonzero(own).tolist()]
-        frame, ids = camera.shoot(models, _TABLE, self.time, round(self.time / STEP))
-        return frame, np.where(ids > len(self.things), -1, ids)
+        return models + [self._link(geom) for geom in np.flatnonzero(own).tolist()]
 
     def _link(self, geom: int) -> Model:
         x, y, z = 2 * self.model.geom_size[geom]
@@ -131,6 +134,10 @@ def _geoms(thing: Thing) -> str:
         return ""
     if thing.name == "block":
         return box((x, y, z), (0, 0, 0))
+    if thing.name == "ball":
+        return f'<geom type="sphere" size="{x}" condim="6"/>'
+    if thing.name in ("bottle", "mug"):
+        return f'<geom type="cylinder" size="{y} {z}" pos="{y - x} 0 0"/>'
     if thing.name == "tray":
         walls = [box((wall, y, z), (side * (x - wall), 0, 0)) for side in (-1, 1)]
         walls += [box((x, wall, z), (0, side * (y - wall), 0)) for side in (-1, 1)]

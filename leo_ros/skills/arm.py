@@ -9,8 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from leo_ros.errors import LeoError
+from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
 from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.skills.grips import NoGrip
 from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Tool
 
@@ -28,6 +29,8 @@ class Code(Enum):
     NOT_FOUND = "not_found"
     AMBIGUOUS = "ambiguous"
     MODEL_ERROR = "model_error"
+    NO_SCENE = "no_scene"
+    NOT_LABELLED = "not_labelled"
     STALE_SCENE = "stale_scene"
     WRONG_FRAME = "wrong_frame"
     OUTSIDE_WORKSPACE = "outside_workspace"
@@ -39,13 +42,30 @@ class Code(Enum):
     DROPPED = "dropped"
     NO_PROGRESS = "no_progress"
     STEP_LIMIT = "step_limit"
+    NO_ARM = "no_arm"
     ARM_FAULT = "arm_fault"
+    INTERNAL_ERROR = "internal_error"
 
 
 class Failure(LeoError):
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+_CODES = {
+    NoGrip: Code.NO_GRIP,
+    Ambiguous: Code.AMBIGUOUS,
+    NotFound: Code.NOT_FOUND,
+    InputError: Code.BAD_INSTRUCTION,
+    ModelError: Code.MODEL_ERROR,
+}
+
+
+def code_of(error: Exception, otherwise: Code) -> Code:
+    if isinstance(error, Failure):
+        return error.code
+    return next((code for kind, code in _CODES.items() if isinstance(error, kind)), otherwise)
 
 
 @dataclass(frozen=True)
@@ -62,6 +82,28 @@ class Workspace:
                 raise Failure(Code.OUTSIDE_WORKSPACE, f"({where}) is outside the workspace.")
 
 
+@dataclass(frozen=True, eq=False)
+class Load:
+    """What the tool holds, and how it would be put back."""
+
+    item: SceneObject
+    others: np.ndarray
+    """(N, 3) centres of the other objects when it was taken."""
+    taken_at: Pose
+    width: float
+    height: float
+    """Of the tool, when the load clears everything."""
+
+
+@dataclass(frozen=True)
+class Leg:
+    """One stretch of a motion: a `slide` if it is straight, else a `move`."""
+
+    pose: Pose
+    straight: bool
+    loaded: bool = False
+
+
 class Arm(Protocol):
     """Poses are the tool tip's, in the frame `frame_id`, whose z points up.
 
@@ -72,11 +114,13 @@ class Arm(Protocol):
     tool: Tool
     frame_id: str
     workspace: Workspace
+    load: Load | None
+    """From `grasp` to `detach`. The arm keeps it, so that it outlives a goal, and the agent."""
 
     def pose(self) -> Pose: ...
 
-    def prepare(self, scene: Scene, poses: Sequence[Pose]) -> None:
-        """Takes in the obstacles and checks, without moving, that every pose can be reached."""
+    def prepare(self, scene: Scene, legs: Sequence[Leg], load: Load | None) -> None:
+        """Takes in the obstacles and checks, without moving, that every leg can be travelled."""
 
     def move(self, pose: Pose, halt: Halt) -> None:
         """By any free path."""
@@ -87,7 +131,8 @@ class Arm(Protocol):
     def park(self, halt: Halt) -> None:
         """Out of the camera's way."""
 
-    def grasp(self) -> None: ...
+    def grasp(self, load: Load) -> None:
+        """Notes the load first: a fault while the tool closes may leave the object in it."""
 
     def release(self, width: float) -> None:
         """Ends suction, or opens the fingers to `width`."""
@@ -95,7 +140,8 @@ class Arm(Protocol):
     def holding(self) -> bool:
         """What the vacuum switch or the fingers' position says."""
 
-    def attach(self, item: SceneObject) -> None:
-        """From now on, plan with the object as part of the tool."""
+    def attach(self) -> None:
+        """From now on, plan with the load as part of the tool."""
 
-    def detach(self) -> None: ...
+    def detach(self) -> None:
+        """Forgets the load."""

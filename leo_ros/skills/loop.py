@@ -9,25 +9,19 @@ from typing import Protocol
 
 import numpy as np
 
-from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
+from leo_ros.errors import LeoError
 from leo_ros.perception.scene import Scene, SceneObject
-from leo_ros.skills.arm import Arm, Code, Failure
-from leo_ros.skills.grips import NoGrip
+from leo_ros.skills.arm import Arm, Code, Failure, code_of
 from leo_ros.skills.manipulation import Action
 from leo_ros.skills.sequence import Sequence
 from leo_ros.skills.task import Task
 from leo_ros.skills.tools import Tool
 
+MAX_STEPS = 30
 _TRIES = 3
 """Motions for one object before the goal is given up."""
-_CODES = {
-    NoGrip: Code.NO_GRIP,
-    Ambiguous: Code.AMBIGUOUS,
-    NotFound: Code.NOT_FOUND,
-    InputError: Code.BAD_INSTRUCTION,
-    ModelError: Code.MODEL_ERROR,
-    LeoError: Code.ARM_FAULT,
-}
+_STILL = 0.01
+"""How far an object may seem to move from one look to the next, and count as lying still."""
 
 
 class Planner(Protocol):
@@ -82,7 +76,7 @@ class Manipulator:
 
     @property
     def holding(self) -> SceneObject | None:
-        load = self._sequence.load
+        load = self._arm.load
         return None if load is None else load.item
 
     def stop(self) -> None:
@@ -98,7 +92,7 @@ class Manipulator:
         instruction: str,
         feedback: Callable[[Feedback], None] | None = None,
         cancel: threading.Event | None = None,
-        max_steps: int = 30,
+        max_steps: int = MAX_STEPS,
         conversation: str | None = "",
     ) -> Result:
         """Blocks until the goal ends. Setting `cancel` ends it with the tool as it is."""
@@ -127,12 +121,10 @@ class Manipulator:
             try:
                 self._check()
                 if self.holding is not None and not self._arm.holding():
-                    self._sequence.forget()  # Someone took it.
+                    self._arm.detach()  # Someone took it.
                 code, message = work(), ""
-            except Failure as failure:
-                code, message = failure.code, str(failure)
             except LeoError as error:
-                code, message = next(_CODES[k] for k in _CODES if isinstance(error, k)), str(error)
+                code, message = code_of(error, Code.ARM_FAULT), str(error)
             return Result(code, message, tuple(self._actions), self.holding)
         finally:
             self._busy.release()
@@ -142,7 +134,7 @@ class Manipulator:
             raise Failure(Code.HOLDING, "The tool holds something. Put it back or take it first.")
         scene = self._scene(labelled=True)
         task = self._planner.task(instruction, scene, conversation, self._arm.tool)
-        action = task.first
+        action, changes = task.first, 0
         if action is not None and self._stale(scene):  # The first reading loads the model.
             scene = self._scene()
             action = task.next_action(scene)
@@ -150,7 +142,12 @@ class Manipulator:
             if len(self._actions) >= max_steps:
                 raise Failure(Code.STEP_LIMIT, f"Not done after {max_steps} motions.")
             poses = self._sequence.prepare(action, scene)
-            self._require_fresh(scene)
+            if (newer := self._changed(scene)) is not None:
+                if (changes := changes + 1) >= _TRIES:
+                    raise Failure(Code.STALE_SCENE, "Things keep moving while a motion is planned.")
+                scene, action = newer, task.next_action(newer)
+                continue
+            changes = 0
             self._check()
             self._actions.append(action)
             if not self.execute:
@@ -178,7 +175,9 @@ class Manipulator:
     def _put_back(self) -> Code:
         if self.holding is None:
             return Code.DONE
-        poses = self._sequence.prepare_return(self._scene())
+        poses = self._sequence.prepare_return(scene := self._scene())
+        if self._changed(scene) is not None:
+            raise Failure(Code.STALE_SCENE, "Things moved while the motion was planned.")
         if not self.execute:
             return Code.PLANNED
         try:
@@ -194,23 +193,31 @@ class Manipulator:
         if labelled and self._stale(scene):  # Labelling a new scene takes a while.
             scene = self._look(labelled)
         self._check()
-        self._require_fresh(scene)
+        if self._stale(scene):
+            message = f"No view of the last {self.max_age:g} s, and since the last motion."
+            raise Failure(Code.STALE_SCENE, message)
         if scene.frame_id != self._arm.frame_id:
             message = f"The map is in '{scene.frame_id}', but the arm in '{self._arm.frame_id}'."
             raise Failure(Code.WRONG_FRAME, message)
         self._report("decide")
         return scene
 
+    def _changed(self, scene: Scene) -> Scene | None:
+        """Planning may outlast a view. Returns the next view if it then shows something else."""
+        if not self._stale(scene):
+            return None
+        newer, before = self._scene(), {item.id: item.center for item in scene.objects}
+        same = len(newer.objects) == len(before) and all(
+            np.linalg.norm(item.center - before.get(item.id, np.inf)) < _STILL
+            for item in newer.objects
+        )
+        return None if same else newer
+
     def _stale(self, scene: Scene) -> bool:
         stamp = scene.stamp
         return (
             stamp is None or stamp < self._moved or not abs(self._clock() - stamp) <= self.max_age
         )
-
-    def _require_fresh(self, scene: Scene) -> None:
-        if self._stale(scene):
-            message = f"No view of the last {self.max_age:g} s, and since the last motion."
-            raise Failure(Code.STALE_SCENE, message)
 
     def _check(self) -> None:
         if self._stopped.is_set():

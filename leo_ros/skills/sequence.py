@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from leo_ros.perception.scene import Scene, SceneObject
-from leo_ros.skills.arm import Arm, Code, Failure
+from leo_ros.skills.arm import Arm, Code, Failure, Leg, Load
 from leo_ros.skills.manipulation import Action
 from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Suction
@@ -20,24 +19,11 @@ _PRESS = 0.004
 _RUN_UP = 0.012
 
 
-@dataclass(frozen=True)
-class Load:
-    """What the tool holds, and how it would be put back."""
-
-    item: SceneObject
-    scene: Scene
-    taken_at: Pose
-    width: float
-    height: float
-    """Of the tool, when the load clears everything."""
-
-
 class Sequence:
     """`check` raises Failure once motion must end; `report` is told of each stage."""
 
     def __init__(self, arm: Arm, check: Callable[[], None], report: Callable[[str], None]) -> None:
         self.arm, self._check, self._report = arm, check, report
-        self.load: Load | None = None
 
     def prepare(self, action: Action, scene: Scene) -> list[Pose]:
         """The poses above the start, at it, above the end and at it. None is refused later."""
@@ -61,7 +47,14 @@ class Sequence:
         height = max([*tops, end.position[2] - hanging]) + hanging + _CLEAR
         poses = [_above(start, height), start, _above(end, height), end]
         self.arm.workspace.check(poses)
-        self.arm.prepare(scene, poses)
+        legs = [Leg(poses[0], False), Leg(start, True)]
+        if action.primitive == "push":
+            self.arm.prepare(scene, [*legs, Leg(end, True), Leg(poses[2], True)], None)
+            return poses
+        legs.append(Leg(poses[0], True, loaded=True))
+        if action.primitive == "pick_place":
+            legs += _placing(poses[2], end)
+        self.arm.prepare(scene, legs, _load(action, scene, poses))
         return poses
 
     def run(self, action: Action, scene: Scene, poses: list[Pose]) -> None:
@@ -79,13 +72,11 @@ class Sequence:
             self._slide(over_end)
             return
         self._stage("grasp")
-        # Noted first: a fault while the tool closes may leave the object in it.
-        self.load = Load(_item(action, scene), scene, start, action.width, over_start.position[2])
-        self.arm.grasp()
+        self.arm.grasp(_load(action, scene, poses))
         if not self.arm.holding():
             self._let_go(over_start)
             raise Failure(Code.MISSED, "The tool closed on nothing.")
-        self.arm.attach(self.load.item)
+        self.arm.attach()
         self._report("attach")
         self._stage("lift")
         self._slide(over_start)
@@ -95,22 +86,22 @@ class Sequence:
 
     def prepare_return(self, scene: Scene) -> list[Pose]:
         """The poses above the tool, above where the load was taken, and there."""
-        assert self.load is not None
-        item, here = self.load.item, self.arm.pose()
-        before = {other.id: other.center for other in self.load.scene.objects}
+        load, here = self.arm.load, self.arm.pose()
+        assert load is not None
+        item = load.item
         for other in scene.objects:
-            moved = np.linalg.norm(other.center - before.get(other.id, np.inf)) > 0.02
+            new = (np.linalg.norm(load.others - other.center, axis=1) > 0.02).all()
             near = np.hypot(*(other.center - item.center)[:2]) < (other.size[0] + item.size[0]) / 2
             # The map may show the load itself under a new id.
             at_tool = np.linalg.norm(other.center - here.position) < np.linalg.norm(item.size)
-            carried = other.id == item.id or (at_tool and other.id not in before)
-            if moved and near and not carried:
+            if new and near and not (other.id == item.id or at_tool):
                 raise Failure(Code.OCCUPIED, "Something else lies where the load was taken.")
-        poses = [_above(pose, self.load.height) for pose in (here, self.load.taken_at)]
-        self.arm.prepare(scene, [*poses, self.load.taken_at])
-        return [*poses, self.load.taken_at]
+        up, over = (_above(pose, load.height) for pose in (here, load.taken_at))
+        self.arm.prepare(scene, [Leg(up, True, loaded=True), *_placing(over, load.taken_at)], load)
+        return [up, over, load.taken_at]
 
     def put_back(self, poses: list[Pose]) -> None:
+        self.arm.attach()  # A fault may have come between the grasp and this.
         self._stage("lift")
         self._slide(poses[0])
         self._place(*poses[1:])
@@ -130,20 +121,16 @@ class Sequence:
         self._let_go(over)
 
     def _let_go(self, over: Pose) -> None:
-        assert self.load is not None
-        self.arm.release(self.load.width)
-        self.forget()
+        assert self.arm.load is not None
+        self.arm.release(self.arm.load.width)
+        self.arm.detach()
         self._stage("retreat")
         self._slide(over)
 
     def _require_load(self) -> None:
         if not self.arm.holding():
-            self.forget()
+            self.arm.detach()
             raise Failure(Code.DROPPED, "The object fell from the tool.")
-
-    def forget(self) -> None:
-        self.load = None
-        self.arm.detach()
 
     def _stage(self, name: str) -> None:
         self._report(name)
@@ -167,6 +154,15 @@ class Sequence:
 
 def _item(action: Action, scene: Scene) -> SceneObject:
     return next(item for item in scene.objects if item.id == action.object_id)
+
+
+def _load(action: Action, scene: Scene, poses: list[Pose]) -> Load:
+    others = np.reshape([o.center for o in scene.objects if o.id != action.object_id], (-1, 3))
+    return Load(_item(action, scene), others, poses[1], action.width, poses[0].position[2])
+
+
+def _placing(over: Pose, pose: Pose) -> list[Leg]:
+    return [Leg(over, False, loaded=True), Leg(pose, True, loaded=True), Leg(over, True)]
 
 
 def _above(pose: Pose, height: float) -> Pose:

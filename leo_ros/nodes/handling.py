@@ -1,0 +1,66 @@
+"""Runs the closed loop on the live map and an arm node."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+from leo_ros.nodes import convert
+from leo_ros.nodes.base import BaseNode
+from leo_ros.nodes.camera_input import follow_transforms
+from leo_ros.nodes.remote_arm import RemoteArm
+from leo_ros.nodes.scene_input import SceneInput
+from leo_ros.nodes.settings import AgentSettings
+from leo_ros.perception.scene import Scene
+from leo_ros.sensors.transforms import MissingTransform, TransformBuffer
+from leo_ros.skills import geometry
+from leo_ros.skills.arm import Code, Failure
+from leo_ros.skills.loop import Manipulator, Planner, Result
+
+
+class Handling:
+    def __init__(
+        self, node: BaseNode, settings: AgentSettings, planner: Planner, scenes: SceneInput
+    ) -> None:
+        self.arm = RemoteArm(node)
+        self.stamp: float | None = None
+        """Of the last look."""
+        self._node, self._planner, self._scenes = node, planner, scenes
+        self._max_age = settings.max_scene_age
+        self._transforms, self._lock = TransformBuffer(), threading.Lock()
+        follow_transforms(node, self._transforms, lock=self._lock)
+
+    def run(self, goal: Callable[[Manipulator], Result], cancel: threading.Event) -> Result:
+        """Blocks until the goal has ended and the arm is at rest. May raise Failure."""
+        resets: list[int] = []
+
+        def look(labelled: bool) -> Scene:
+            # The arm's own stamp decides too: this machine's clock may lag.
+            after = max(convert.stamp_seconds(self.arm.state.still_since), self._node.now())
+            scene = self._scenes.wait(time.monotonic(), cancel, True, labelled, after)
+            resets.append(self._scenes.resets)
+            if resets[0] != resets[-1]:  # Its ids now mean other objects.
+                raise Failure(Code.STALE_SCENE, "The map was reset during the goal.")
+            self.stamp = scene.stamp
+            return self._in_arm_frame(scene)
+
+        with self.arm.claimed():
+            options = {"execute": self.arm.state.execute, "max_age": self._max_age}
+            return goal(Manipulator(self._planner, self.arm, look, self._node.now, **options))
+
+    def _in_arm_frame(self, scene: Scene) -> Scene:
+        if scene.frame_id == self.arm.frame_id:
+            return scene
+        deadline = time.monotonic() + 1.0
+        while True:
+            try:
+                with self._lock:
+                    matrix = self._transforms.lookup(
+                        self.arm.frame_id, scene.frame_id, scene.stamp or 0.0
+                    )
+                return geometry.transformed(scene, matrix, self.arm.frame_id)
+            except MissingTransform as error:
+                if time.monotonic() > deadline:
+                    raise Failure(Code.WRONG_FRAME, str(error)) from error
+                time.sleep(0.05)
