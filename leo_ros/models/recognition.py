@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from leo_ros.models import siglip
 from leo_ros.models.cache import cached, digest
@@ -29,6 +29,11 @@ _LIKELY = 0.3
 """The probability from which a label, or the labels that a name covers, may be put to an object."""
 _POSSIBLE = 0.04
 """The same for an object whose own label is hard to tell from those."""
+_CERTAIN = 0.7
+_BAR = 0.8
+"""Set so that an absent thing's name matches something on a full table under one time in ten."""
+_LEAD = 2.0
+"""In logits: an object that matches a name this much less than another is not the one meant."""
 
 
 def crop(view: View) -> np.ndarray:
@@ -137,6 +142,9 @@ class Recogniser:
     def logits(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """(objects, labels): likeness, less penalties where depth speaks against a label."""
         likeness = np.maximum.reduceat(_embeddings(objects) @ self._table.T, self._starts, axis=1)
+        return _SCALE * likeness + self._prior - self._penalties(objects)
+
+    def _penalties(self, objects: Sequence[SceneObject]) -> np.ndarray:
         sizes = np.reshape([item.size for item in objects], (-1, 3))
         longest, shortest = sizes.max(axis=1, keepdims=True), sizes.min(axis=1, keepdims=True)
         misfit = np.abs(np.log(longest / np.clip(longest, self._least, self._most)))
@@ -144,8 +152,11 @@ class Recogniser:
         wrong_form = (shortest > self._thinner * longest) | (sizes[:, 2:] < self._taller * longest)
         penalty = np.minimum(6 * misfit, 7) + 5 * wrong_form + 5 * (hollow & self._solid)
         outline = np.array([is_outline(item) for item in objects], bool)[:, None]
-        penalty = penalty + 6 * (outline & (self.labels != "square"))
-        return _SCALE * likeness + self._prior - penalty
+        # What is open and shallow is a tray, unless it may be cardboard.
+        painted = np.array([item.color != "brown" for item in objects], bool)[:, None]
+        tray = hollow & painted & (sizes[:, 2:] < 0.3 * longest)
+        penalty = penalty + 6 * (tray & (self.labels == "box"))
+        return penalty + 6 * (outline & (self.labels != "square"))
 
     def meanings(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """Image embeddings moved among the text embeddings: the mean of their likely labels'."""
@@ -156,6 +167,33 @@ class Recogniser:
     def likeness(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """How much each object looks like those words, in logits."""
         return _SCALE * _embeddings(objects) @ self._text(name)
+
+    def match(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
+        """In logits, how far each object is over the bar for being what `name` refers to.
+
+        The bar is higher for an object that clearly shows something, whatever that is.
+        """
+        rivals = logsumexp(_SCALE * _embeddings(objects) @ self._table.T, axis=1)
+        margin = self.likeness(name, objects) - np.maximum(0.6 * rivals + _BAR, rivals - 7)
+        if kind := _kind(name):
+            margin -= 0.25 * self._penalties(objects)[:, self._covered(kind)].min(axis=1)
+        return margin
+
+    def meant(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
+        """As `fits`, where the speaker takes such a thing to be there: the best matches win."""
+        margin, known = self.match(name, objects), vocabulary().names
+        labels, found = np.array([item.label for item in objects]), margin > 0
+        if name in known:
+            fitting = self.fits(name, objects)
+            certain = softmax(self.logits(objects), axis=1) @ self._covered(name) > _CERTAIN
+            if (fitting & certain).any():
+                return fitting & (certain | (margin > margin[fitting].max() - _LEAD))
+            found = fitting | (margin > 0)
+        if not found.any():
+            spelt = [] if _kind(name) else _misspelt(name.split()[-1], list(known))
+            return self.fits(name, objects) if spelt else found
+        best = np.where(found, margin, -np.inf).argmax()
+        return found & ((margin > margin[best] - _LEAD) | (labels == labels[best]))
 
     def fits(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """Which objects could be called `name`, which may be any words."""
@@ -173,8 +211,7 @@ class Recogniser:
         # "Wooden blocks" narrows a known name to those that look most like it, and "engine block"
         # to none, unless one does look like that.
         parts, best = name.split(), self.logits(objects).max(axis=1)
-        endings = [" ".join(parts[start:]) for start in range(1, len(parts))]
-        bases = [end for end in endings if end in known] or _misspelt(parts[-1], list(known))
+        bases = [kind] if (kind := _kind(name)) else _misspelt(parts[-1], list(known))
         if bases and (based := self.fits(bases[0], objects)).any():
             return based & (likeness > np.maximum(likeness[based].max() - 7, best - 9.5))
         return likeness > best + 1
@@ -203,6 +240,13 @@ def _piles(objects: Sequence[SceneObject], least: int = 8) -> list[list[SceneObj
         height = np.median([item.size[2] for item in group])
         piles.append([item for item in group if abs(item.size[2] - height) < 0.003])
     return [pile for pile in piles if len(pile) >= least]
+
+
+def _kind(name: str) -> str:
+    """The longest listed name that the words end in, if any: "can" for "tuna fish can"."""
+    parts = name.partition(" with ")[0].split()
+    endings = (" ".join(parts[start:]) for start in range(len(parts)))
+    return next((end for end in endings if end in vocabulary().names), "")
 
 
 def _misspelt(word: str, known: list[str]) -> list[str]:

@@ -20,7 +20,8 @@ PAINTS: dict[str, list[tuple[int, int, int]]] = {
     "brown": [(130, 75, 30), (156, 117, 95), (90, 55, 35), (185, 140, 90), (165, 105, 70),
               (205, 175, 135)],
     "black": [(15, 15, 15), (42, 42, 45), (35, 30, 45)],
-    "white": [(255, 255, 255), (235, 235, 235), (245, 240, 230), (228, 234, 250)],
+    "white": [(255, 255, 255), (235, 235, 235), (245, 240, 230), (228, 234, 250),
+              (215, 215, 215)],
     "gray": [(186, 176, 172), (160, 160, 160), (125, 125, 125), (90, 90, 92), (135, 140, 152)],
 }  # fmt: skip
 COLORS = tuple(PAINTS)
@@ -41,6 +42,11 @@ _LIT = _lab(np.concatenate(list(PAINTS.values()))[:, None] * _LIGHT[:, None])
 
 def name_color(pixels: np.ndarray) -> str:
     """The colour that most of the (N, 3) uint8 pixels vote for."""
+    return COLORS[color_shares(pixels).argmax()]
+
+
+def color_shares(pixels: np.ndarray) -> np.ndarray:
+    """The share of the votes for each of `COLORS`."""
     sample = pixels[:: len(pixels) // _MOST_PIXELS + 1].astype(np.float32)
     # Pixels of one hue are one paint under varying light: judge each as its best-lit kin.
     brightness = sample.max(axis=1) + 8
@@ -51,4 +57,4 @@ def name_color(pixels: np.ndarray) -> str:
     lit = ranked[np.arange(len(sample)), -1 - kin.sum(axis=1) // 6]
     distance = ((_lab(hue * lit[:, None] - 8)[:, None] - _LIT) ** 2).sum(axis=2)
     cost = (distance.reshape(len(sample), -1, len(_LIGHT)) + _SHADE_COST).min(axis=2)
-    return COLORS[np.bincount(_PAINT_NAMES[cost.argmin(axis=1)]).argmax()]
+    return np.bincount(_PAINT_NAMES[cost.argmin(axis=1)], minlength=len(COLORS)) / len(sample)

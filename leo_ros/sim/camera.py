@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -19,6 +20,8 @@ from leo_ros.sim.tabletop import COLORS, Color, Tabletop
 _LIGHT = np.array([0.35, -0.4, 0.85], np.float32) / np.float32(1.0025)
 _FLOOR_COLOR = (112, 116, 122)
 _RANGE = 6.0
+_SAMPLES = np.array([(-3, -1), (1, -3), (3, 1), (-1, 3)], np.float32) / 8
+"""Where the rays of a finely drawn pixel pass, from its centre."""
 
 
 class Texture(NamedTuple):
@@ -62,6 +65,13 @@ class Camera:
         cx, cy = (self.width - 1) / 2, (self.height - 1) / 2
         return np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
 
+    @cached_property
+    def _rays(self) -> np.ndarray:
+        """(height, width, 6): the eye, and the step for each metre of depth."""
+        unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
+        parts = np.broadcast_arrays(self.pose[:3, 3], unit @ self.pose[:3, :3].T)
+        return np.concatenate(parts, axis=-1).astype(np.float32)
+
     def render(
         self, scene: Tabletop, *, stamp: float | None = None, seed: int = 0, frame_id: str = "world"
     ) -> tuple[Frame, np.ndarray]:
@@ -82,12 +92,10 @@ class Camera:
         frame_id: str = "world",
     ) -> tuple[Frame, np.ndarray]:
         """A posed frame of any meshes on the table, and each pixel's model, counted from 1."""
-        unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
-        rays = unit @ self.pose[:3, :3].T.astype(np.float32)
         floor = placed(make_mesh("box", (12, 12, 0.02)), (0, 0, -0.76))
         table = placed(make_mesh("box", (1.3, 1.7, 0.04)), (0.55, 0, -0.02))
         models = [Model(floor, _FLOOR_COLOR), Model(table, table_color), *models]
-        depth, index, rgb = _cast(models, self.pose[:3, 3].astype(np.float32), rays)
+        depth, index, rgb = _cast(models, self._rays)
         if self.noise:
             rng = np.random.default_rng(seed)
             # Stereo matching correlates the error over a few pixels.
@@ -103,38 +111,59 @@ def placed(mesh: Mesh, position: ArrayLike, orientation: ArrayLike = (0, 0, 0, 1
     return Mesh(Rotation.from_quat(orientation).apply(mesh.vertices) + position, mesh.triangles)
 
 
-def _cast(
-    models: Sequence[Model], eye: np.ndarray, rays: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Depth, model index and shaded colour along each ray."""
-    open3d = load_open3d()
-
-    def bundle(origins: np.ndarray, directions: np.ndarray) -> object:
-        return open3d.core.Tensor(np.concatenate(np.broadcast_arrays(origins, directions), axis=-1))
-
-    world = open3d.t.geometry.RaycastingScene()
+def _cast(models: Sequence[Model], rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Depth, model index and shaded colour of each pixel."""
+    world = load_open3d().t.geometry.RaycastingScene()
     for mesh, _ in models:
         world.add_triangles(mesh.vertices.astype(np.float32), mesh.triangles.astype(np.uint32))
-    hits = {name: value.numpy() for name, value in world.cast_rays(bundle(eye, rays)).items()}
+    depth, index, normals, paint = _trace(world, models, rays)
+    towards_light = np.empty_like(rays)
+    towards_light[..., :3] = rays[..., :3] + rays[..., 3:] * depth[..., None] + normals * 5e-4
+    towards_light[..., 3:] = _LIGHT
+    shadowed = world.test_occlusions(_tensor(towards_light)).numpy()
+    lit = cv2.blur((~shadowed).astype(np.float32), (3, 3))
+    rgb = paint * _shade(rays, normals, lit)
+    # A pixel gathers light over its area. One ray would turn print into speckle.
+    textured = np.array([isinstance(paint, Texture) for _, paint in models], np.uint8)
+    fine = cv2.dilate(textured.take(index), np.ones((3, 3), np.uint8)) > 0
+    if fine.any():
+        steps = np.array([rays[0, 1], rays[1, 0]]) - rays[0, 0]
+        spread = rays[fine] + (_SAMPLES @ steps)[:, None]
+        _, _, normals, paint = _trace(world, models, spread)
+        rgb[fine] = (paint * _shade(spread, normals, lit[fine])).mean(axis=0)
+    return depth, index, rgb
+
+
+def _trace(world: Any, models: Sequence[Model], rays: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Depth, model index, the normal on the eye's side, and the paint that each ray meets."""
+    hits = {name: value.numpy() for name, value in world.cast_rays(_tensor(rays)).items()}
     seen = hits["t_hit"] < _RANGE
-    depth = np.where(seen, hits["t_hit"], np.float32(0))
-    normals = hits["primitive_normals"]
-    facing = np.einsum("hwi,hwi->hw", normals, rays)
-    normals = normals * -np.sign(facing)[..., None]
-    surface = eye + rays * depth[..., None] + normals * np.float32(5e-4)
-    lit = ~world.test_occlusions(bundle(surface, _LIGHT)).numpy()
-    direct = (normals @ _LIGHT).clip(0) * cv2.blur(lit.astype(np.float32), (3, 3))
-    shade = 0.52 + 0.22 * np.abs(facing) / np.linalg.norm(rays, axis=-1) + 0.32 * direct
     index = np.where(seen, hits["geometry_ids"], 0)
+    normals = hits["primitive_normals"]
+    normals = normals * -np.sign(_dot(normals, rays[..., 3:]))[..., None]
     plain = [(0, 0, 0) if isinstance(paint, Texture) else paint for _, paint in models]
-    rgb = np.array(plain, np.float32)[index]
+    rgb = np.array(plain, np.float32).take(index, axis=0)
     for number, (mesh, paint) in enumerate(models):
         if isinstance(paint, Texture):
-            own = index == number
+            own = np.nonzero(index == number)
             corners = paint.uv[mesh.triangles[hits["primitive_ids"][own]]]
             shares = hits["primitive_uvs"][own][..., None]
             u, v = (corners[:, 0] + (shares * (corners[:, 1:] - corners[:, :1])).sum(axis=1)).T
             height, width = paint.image.shape[:2]
             rows, columns = ((1 - v) * height).astype(int), (u * width).astype(int)
             rgb[own] = paint.image[rows % height, columns % width]
-    return depth, index, rgb * shade[..., None]
+    return np.where(seen, hits["t_hit"], np.float32(0)), index, normals, rgb
+
+
+def _shade(rays: np.ndarray, normals: np.ndarray, lit: np.ndarray) -> np.ndarray:
+    along = rays[..., 3:]
+    facing = -_dot(normals, along) / np.sqrt(_dot(along, along))
+    return (0.52 + 0.22 * facing + 0.32 * (normals @ _LIGHT).clip(0) * lit)[..., None]
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def _tensor(array: np.ndarray) -> Any:
+    return load_open3d().core.Tensor.from_numpy(array)

@@ -20,6 +20,7 @@ from leo_ros.skills.poses import plane_axes
 
 _SUFFIXES = (".obj", ".glb", ".gltf")
 _PIECES = 8
+_TEXELS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,5 +89,7 @@ def load_scan(file: Path, longest: float) -> Scan:
         pieces = [corners[labels == label].reshape(-1, 3) for label in np.unique(labels)]
         thick = [piece for piece in pieces if np.linalg.eigvalsh(np.cov(piece.T))[0] > 1e-8]
         hulls = [piece[ConvexHull(piece).vertices] for piece in thick] or hulls
-    texture = Texture(np.array(uv, np.float32), np.asarray(image.convert("RGB")))
+    # Texels far finer than a pixel would alias.
+    image = image.convert("RGB").reduce(max(max(image.size) // _TEXELS, 1))
+    texture = Texture(np.array(uv, np.float32), np.asarray(image))
     return Scan(Mesh(vertices, triangles), texture, np.ptp(vertices, axis=0), tuple(hulls), volume)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from leo_ros.errors import InputError
-from leo_ros.sim.camera import Camera
+from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.scans import find_scans, load_scan
 from leo_ros.sim.world import FRONT, Thing, World
 from leo_ros.skills.poses import plane_axes
@@ -27,6 +27,14 @@ COLORS = {
 SEEN_COLORS = ("blue", "red", "green", "yellow", "brown", "gray", "cyan")
 UNSEEN_COLORS = ("blue", "red", "green", "orange", "purple", "pink", "white")
 LONGEST_SCAN = 0.18
+CAMERAS = (
+    *(
+        replace(FRONT, pose=look_at((0, 0.5 * side, 0.75), (0.455, 0.045 * side, -0.016)))
+        for side in (1, -1)
+    ),
+    FRONT,
+)
+"""CLIPort's: left, right and front."""
 _BLOCK, _BOWL = (0.04, 0.04, 0.04), (0.114, 0.114, 0.035)
 _AREA = np.array([(0.25, -0.5), (0.75, 0.5)])
 _REACH = 0.8
@@ -45,7 +53,12 @@ class Episode:
     max_steps: int
     wanted: list[int]
     goals: list[int]
-    camera: Camera = FRONT
+    cameras: tuple[Camera, ...] = (FRONT,)
+
+    @property
+    def camera(self) -> Camera:
+        """The last to be read, which gives the map its viewpoint."""
+        return self.cameras[-1]
 
     def shares(self) -> np.ndarray:
         """For each wanted thing, how much of it is at a goal."""
@@ -179,5 +192,4 @@ def _packing(rng: np.random.Generator, split: str, meshes: Path) -> Episode:
     world.wait(1.5)
     wanted = (1 + rng.permutation(len(things) - 1))[: rng.integers(1, max(len(things) - 1, 2))]
     texts = [f"pack the {things[index].name} in the brown box" for index in wanted]
-    camera = replace(FRONT, width=1280, height=960)
-    return Episode("packing", world, texts, len(wanted) + 1, wanted.tolist(), [0], camera)
+    return Episode("packing", world, texts, len(wanted) + 1, wanted.tolist(), [0], CAMERAS)

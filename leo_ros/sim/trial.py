@@ -35,7 +35,7 @@ def play(
     agent: Agent, episode: Episode, feedback: Callable[[Feedback], None] | None = None
 ) -> list[tuple[str, Result]]:
     """Gives each instruction in turn, within the step limit. Returns how each goal ended."""
-    manipulator = connect(agent, episode.world, [episode.camera])
+    manipulator = connect(agent, episode.world, episode.cameras)
     goals, left = [], episode.max_steps
     while left and (text := episode.instruction()) is not None:
         result = manipulator.run(text, feedback, max_steps=left, conversation=None)

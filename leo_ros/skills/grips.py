@@ -55,7 +55,7 @@ def suction(graph: SceneGraph, index: int, tool: Suction, attempt: int = 0) -> G
         np.linalg.norm(spots[:, :2] - graph.centers[index, :2], axis=1)
         + 10 * np.sqrt(spreads[:, 0].clip(0))  # rough
         + 2 * np.linalg.norm(middles - spots, axis=1)  # at an edge
-        + 0.1 * (1 - normals[:, 2])
+        + 0.4 * (1 - normals[:, 2])
         + (normals[:, 2] < _STEEPEST)
         + 2 * covered
     )

@@ -11,6 +11,7 @@ import numpy as np
 from leo_ros.errors import NotFound
 from leo_ros.models.leo.query import Phrase, Term
 from leo_ros.models.recognition import Recogniser
+from leo_ros.perception.colors import COLORS, color_shares
 from leo_ros.perception.graph import DIRECTIONS, SceneGraph
 from leo_ros.perception.vocabulary import vocabulary
 
@@ -20,6 +21,8 @@ SUPERLATIVES = (
 )
 _ALIKE = 1.35
 """Sizes within this ratio are both "big", or both "small"."""
+_PATCH = 0.12
+"""The least share of its surface for which a thing of several colours is called by one."""
 
 
 class Absent(NotFound):
@@ -43,7 +46,9 @@ class Grounder:
 
     def every(self, phrase: Phrase) -> np.ndarray:
         """Indices of all that fit the phrase. Raises Absent only for a missing anchor."""
-        fitting = self._any_of(phrase.terms)
+        return self._select(phrase, self._any_of(phrase.terms))
+
+    def _select(self, phrase: Phrase, fitting: np.ndarray) -> np.ndarray:
         anchors = self._present(phrase.anchors) if phrase.anchors else None
         if anchors is not None and phrase.relation in SUPERLATIVES:
             fitting &= ~anchors
@@ -54,14 +59,13 @@ class Grounder:
             return np.array([np.where(fitting, rank, np.inf).argmin()])
         return np.flatnonzero(fitting & self._related(phrase, fitting, anchors))
 
-    def find(self, phrase: Phrase) -> np.ndarray:
+    def find(self, phrase: Phrase, without: Sequence[int] = ()) -> np.ndarray:
         """What the speaker means: never nothing, and for "the one left of X" the closest such."""
-        self._present(phrase.terms)
-        found = self.every(phrase)
+        found = self._select(phrase, self._present(phrase.terms, without))
         if not len(found):
             raise Absent(f"such {' or '.join(map(str, phrase.terms)) or 'object'}")
         if phrase.quantity == "the" and phrase.anchors and phrase.relation in (*DIRECTIONS, "near"):
-            pairs = np.ix_(found, self._any_of(phrase.anchors))
+            pairs = np.ix_(found, self._present(phrase.anchors))
             cost = self.graph.gaps[pairs]
             if phrase.relation in DIRECTIONS:
                 along = self.graph.offsets[pairs] @ DIRECTIONS[phrase.relation]
@@ -77,44 +81,67 @@ class Grounder:
         found = self.every(replace(phrase, terms=plain))
         return found[self._any_of(phrase.terms)[found]]
 
-    def _present(self, terms: tuple[Term, ...]) -> np.ndarray:
-        fitting = self._any_of(terms)
+    def _present(self, terms: tuple[Term, ...], without: Sequence[int] = ()) -> np.ndarray:
+        """As `_any_of`, for things that the speaker takes to be there."""
+        among = ~np.isin(np.arange(len(self._colors)), without)
+        fitting = np.any([self._fits(term, among, True) for term in terms or (Term(),)], axis=0)
         if not fitting.any():
             raise Absent(" or ".join(map(str, terms)) or "object")
         return fitting
 
     def _any_of(self, terms: tuple[Term, ...]) -> np.ndarray:
-        return np.any([self._fits(term) for term in terms or (Term(),)], axis=0)
+        among = np.ones(len(self._colors), bool)
+        return np.any([self._fits(term, among, False) for term in terms or (Term(),)], axis=0)
 
-    def _fits(self, term: Term) -> np.ndarray:
-        objects, known = self.graph.objects, vocabulary()
-        fitting = np.ones(len(objects), bool)
+    def _fits(self, term: Term, among: np.ndarray, presumed: bool) -> np.ndarray:
         if term.pronoun:
             if not self.previous:
                 raise CannotTell("I cannot tell which thing you mean.")
-            fitting &= [item.id in self.previous for item in objects]
-        noun, colors = term.noun, term.colors
-        first, _, rest = noun.partition(" ")
-        if rest and first in known.colors and noun not in known.names:
-            noun, colors = rest, colors or (first,)
+            among = among & [item.id in self.previous for item in self.graph.objects]
+        noun, colors = self.words(term)
+        if presumed and not noun and len(colors) == 1 and colors[0] in vocabulary().names:
+            noun, colors = colors[0], ()  # "The orange", unlike "the orange one", is a fruit.
         for color in term.not_colors:
-            fitting &= ~self._colored(self.recogniser.color(color))
+            among = among & ~self._colored(self.recogniser.color(color))
         if not colors:
-            return self._named(noun, fitting)
-        found = np.zeros_like(fitting)
+            return self._named(noun, among, presumed)
+        found = np.zeros_like(among)
         for color in colors:
             meanings = self.recogniser.color(color)
-            options = (self._named(noun, fitting & self._colored([one])) for one in meanings)
+            options = (self._named(noun, among & self._colored([c]), presumed) for c in meanings)
             found |= next((option for option in options if option.any()), False)
+        if presumed and not found.any() and noun and noun not in vocabulary().anything:
+            return self._named(noun, among & self._partly(noun, colors), presumed)
         return found
 
-    def _named(self, noun: str, among: np.ndarray) -> np.ndarray:
+    def words(self, term: Term) -> tuple[str, tuple[str, ...]]:
+        """A term's name and colours. "Mustard bottle" and "medium clamp" are names as a whole."""
+        known, (first, _, rest) = vocabulary(), term.noun.partition(" ")
+        if rest and first in known.colors and term.noun not in known.names:
+            return rest, term.colors or (first,)
+        if len(term.colors) == 1 and term.noun and term.noun not in known.anything:
+            whole = f"{term.colors[0]} {term.noun}"
+            if whole in known.names or not self.recogniser.color(term.colors[0]):
+                return whole, ()
+        return term.noun, term.colors
+
+    def _named(self, noun: str, among: np.ndarray, presumed: bool) -> np.ndarray:
         if not noun or noun in vocabulary().anything or not among.any():
             return among
         if all(item.embedding is None for item in self.graph.objects):
             raise CannotTell("I cannot tell what the objects are without colour images.")
-        found = among.copy()
-        found[among] = self.recogniser.fits(noun, list(compress(self.graph.objects, among)))
+        judge, found = self.recogniser.meant if presumed else self.recogniser.fits, among.copy()
+        found[among] = judge(noun, list(compress(self.graph.objects, among)))
+        return found
+
+    def _partly(self, noun: str, colors: Sequence[str]) -> np.ndarray:
+        """Things with a patch of those colours, which describe them better than their main one."""
+        wanted = np.isin(COLORS, [one for color in colors for one in self.recogniser.color(color)])
+        found, likeness = np.zeros(len(self._colors), bool), self.recogniser.likeness
+        for index, item in enumerate(self.graph.objects):
+            if item.colors is not None and color_shares(item.colors) @ wanted > _PATCH:
+                said = likeness(f"{' and '.join(colors)} {noun}", [item])
+                found[index] = said[0] > likeness(f"{item.color} {noun}", [item])[0]
         return found
 
     def _colored(self, colors: Sequence[str]) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leo_ros.errors import Ambiguous
-from leo_ros.models.leo.query import Phrase, Query, Term
+from leo_ros.models.leo.query import Phrase, Query
 from leo_ros.models.recognition import is_hollow
 from leo_ros.perception.graph import DIRECTIONS, FLAT, SceneGraph
 from leo_ros.perception.vocabulary import vocabulary
@@ -23,10 +23,8 @@ _SKIM = 0.003
 _CRUMB = 0.035
 """The height of the tallest thing that is swept as part of a pile."""
 _PILE = 4
-_CLEAR_LEAD = 2.0
-"""In logits."""
-_UNMISTAKABLE = 12.5
-"""Near the logit at which SigLIP itself takes a picture and a text for a pair."""
+_CLEAR_LEAD = 0.5
+"""In logits. Of unlike things that match a name more evenly, none is "the" one."""
 
 
 @dataclass(frozen=True)
@@ -181,12 +179,16 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
         # "The apple and the banana": each must be there.
         for term in query.thing.terms:
             grounder.find(replace(query.thing, terms=(term,), relation="none", anchors=()))
-    things = _things(query.thing, grounder)
+    things = grounder.find(query.thing)
     if query.intent == "pick" or query.placement == "table":
         return things, things[:0]
     if not query.target.terms:
         raise CannotTell("I cannot tell where it should go.")
     targets = _destinations(query, grounder)
+    if len(targets) == 1 and targets[0] in things:
+        # A box looks like what lies in it, and may have outshone the thing itself.
+        with suppress(Absent):
+            things = grounder.find(query.thing, without=targets.tolist())
     if len(other_targets := np.setdiff1d(targets, things)):
         return things, other_targets
     if len(other_things := np.setdiff1d(things, targets)):
@@ -196,22 +198,6 @@ def parties(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
     # "A block on a block": the lowest one stays.
     base = targets[[grounder.graph.bottoms[targets].argmin()]]
     return np.setdiff1d(things, base), base
-
-
-def _things(phrase: Phrase, grounder: Grounder) -> np.ndarray:
-    """A pear may be labelled a lime, and still look unmistakably like the word "pear"."""
-    try:
-        return grounder.find(phrase)
-    except Absent:
-        noun = phrase.terms[0].noun
-        if not noun or phrase != Phrase((Term(noun),), quantity=phrase.quantity):
-            raise
-        recogniser, objects = grounder.recogniser, grounder.graph.objects
-        rival = recogniser.logits(objects).max(axis=1) - _CLEAR_LEAD
-        sure = recogniser.likeness(noun, objects) > np.maximum(rival, _UNMISTAKABLE)
-        if not sure.any():
-            raise
-        return np.flatnonzero(sure)
 
 
 def _destinations(query: Query, grounder: Grounder) -> np.ndarray:
@@ -230,10 +216,12 @@ def _narrow(phrase: Phrase, found: np.ndarray, grounder: Grounder) -> np.ndarray
     """Among cans, "the soup can" is the one that looks most like those words."""
     if phrase.quantity != "the" or len(found) < 2:
         return found
-    noun = phrase.terms[0].noun
-    if len(phrase.terms) == 1 and " " in noun and noun not in vocabulary().names:
-        likeness = grounder.recogniser.likeness(noun, [grounder.graph.objects[i] for i in found])
-        found = found[likeness > likeness.max() - _CLEAR_LEAD]
+    noun, objects = grounder.words(phrase.terms[0])[0], [grounder.graph.objects[i] for i in found]
+    listed = vocabulary().names.get(noun, ())
+    named = noun and noun not in vocabulary().anything and len(phrase.terms) == 1
+    if named and not all(item.label in listed for item in objects):
+        margin = grounder.recogniser.match(noun, objects)
+        found = found[margin > margin.max() - _CLEAR_LEAD]
     return pieces.without_scraps(grounder.graph, found)
 
 
@@ -257,4 +245,7 @@ def _in_place(graph: SceneGraph, placement: str, targets: np.ndarray) -> np.ndar
         placed = graph.near & aligned
     else:
         placed = graph.near if placement == "near" else graph.held
-    return placed[:, targets].any(axis=1)
+    placed = placed[:, targets]
+    for index, column in zip(*np.nonzero(placed), strict=True) if placement == "in" else ():
+        placed[index, column] = not poses.sticks_out(graph, index, targets[column])
+    return placed.any(axis=1)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from leo_ros.errors import NotFound
+from leo_ros.models.recognition import is_hollow
 from leo_ros.perception.graph import DIRECTIONS, SceneGraph
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.skills import pieces
@@ -66,27 +68,50 @@ def resting_place(
 
 
 def _on(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, float]:
-    """The lowest spot within the target's outline; of equals, the least turned and most central."""
+    """The lowest spot within the target's outline; of equals, the least turned and most central.
+
+    The floor of a roomy box is filled from its corners instead, which leaves room for more.
+    """
     holding = [target, *(int(i) for i in np.flatnonzero(graph.held[:, target]) if i != index)]
     surface = np.concatenate([graph.points(part) for part in holding])
     middle, size, yaw = _footprint(graph, index, target)
     half, askew = size / 2, graph.yaw(target) - yaw
     turns = (askew + np.radians([0, 90, 30, 45, 60, 120, 135, 150]) + np.pi / 2) % np.pi - np.pi / 2
-    options = []
+    # What is large, and as wide as long, may be round: it would roll or tip against a wall.
+    options, packing = [], _is_crate(graph, target) and size[1] < max(0.11, 0.8 * size[0])
     for turn in (0.0, *turns):
         room = graph.sizes[target, :2] / 2 - np.abs(plane_axes(turn - askew)) @ half - _CLEARANCE
-        shifts = _GRID * 0.8 * room.clip(0)
+        shifts = _GRID * (1.0 if packing else 0.8) * room.clip(0)
         spots = graph.centers[target, :2] + shifts @ plane_axes(graph.yaw(target)).T
         local = np.abs((surface[:, :2] - spots[:, None]) @ plane_axes(yaw + turn))
         outside = (local - half).max(axis=2)
         # Where the surface was not seen, its nearest seen point stands in: never aim through it.
         beneath = outside <= np.maximum(outside.min(axis=1, keepdims=True), _CLEARANCE / 2)
         floors = np.where(beneath, surface[:, 2], -np.inf).max(axis=1)
-        best = (floors < floors.min() + 0.01).argmax()
+        lowest = np.flatnonzero(floors < floors.min() + 0.01)
+        on_floor = packing and floors.min() < graph.bottoms[target] + 0.015
+        best = lowest[-1 if on_floor else 0]
         cost = floors[best] - 4 * room.clip(max=0).sum() + 0.01 * (turn != 0) + 0.002 * abs(turn)
         spot = spots[best] + plane_axes(turn) @ (graph.centers[index, :2] - middle)
         options.append((cost, np.array([*spot, floors[best] + DROP]), float(turn)))
     return min(options, key=lambda option: option[0])[1:]
+
+
+def sticks_out(graph: SceneGraph, index: int, target: int) -> bool:
+    """Whether an object hangs over the wall of a box that is wide enough for it."""
+    room = graph.sizes[target, :2]
+    if not (graph.sizes[index, :2] < room - _CLEARANCE).all() or not _is_crate(graph, target):
+        return False
+    local = (graph.points(index) - graph.centers[target])[:, :2] @ plane_axes(graph.yaw(target))
+    return bool((np.abs(local) > room / 2 + 0.004).any(axis=1).mean() > 0.04)
+
+
+def _is_crate(graph: SceneGraph, index: int) -> bool:
+    """Whether it is roomy and rectangular, with walls."""
+    if graph.sizes[index, 1] < _ROOMY or not is_hollow(graph.objects[index]):
+        return False
+    outline = cv2.convexHull(graph.points(index)[:, :2].astype(np.float32))
+    return bool(cv2.contourArea(outline) > 0.88 * graph.sizes[index, :2].prod())
 
 
 def _footprint(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, np.ndarray, float]:

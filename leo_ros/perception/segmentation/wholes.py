@@ -9,6 +9,8 @@ from leo_ros.perception.segmentation.parts import Parts
 from leo_ros.perception.segmentation.seams import ALIKE, HIDDEN, HIDES, TOUCH
 
 _PLAIN = 0.035
+_FINE = 0.0005
+"""Depth noise in metres. With more, neighbours blur into each other and seem to touch."""
 
 
 def join_wholes(parts: Parts, bridges: tuple[np.ndarray, np.ndarray] | None) -> None:
@@ -27,6 +29,8 @@ def join_wholes(parts: Parts, bridges: tuple[np.ndarray, np.ndarray] | None) -> 
         if len(parts.size) == count:
             break
     _join_specks(parts)
+    for _ in range(2):
+        _join_details(parts)
 
 
 def _join_best(parts: Parts, allowed: np.ndarray, score: np.ndarray) -> None:
@@ -144,6 +148,26 @@ def _join_limbs(parts: Parts) -> None:
     handle = (parts.size[a] < 0.15 * parts.size[b]) & ((contact > 0.1) | close)
     plain = np.maximum(parts.variety[a], parts.variety[b]) < _PLAIN
     _join_best(parts, same & (handle | (plain & ~whole[b] & (contact > 0.7))), contact)
+
+
+def _join_details(parts: Parts) -> None:
+    """Tools and toys have blades, grips and dents, in any colour. What is too slight to be a thing
+    of its own belongs to what it touches, unless it lies on that or both are plain."""
+    a, b, counts = parts.seams.first, parts.seams.second, parts.seams.counts
+    touch, alike = counts[:, TOUCH], counts[:, ALIKE] > 0.6 * counts[:, TOUCH]
+    slight = (parts.thickness < 0.016) | (~parts.bulging & ~parts.vessel)
+    lies_on = (_overhang(parts, a, b) < -0.005) & (parts.bulging[a] | (parts.lid[a] > 0.5))
+    lies_on &= (parts.top[a] > parts.top[b] + 0.002) | parts.hollow[b] | parts.vessel[b]
+    beside = (
+        (parts.width[a] > 0.05) & ~slight[b] & ~alike & (parts.low[a, 2] < parts.low[b, 2] + 0.005)
+    )
+    varied = np.maximum(parts.variety[a], parts.variety[b]) > _PLAIN / 2
+    detail = slight[a] & ~lies_on & ~beside & varied
+    # Two printed things seldom have the same colours all along their seam.
+    printed = (parts.variety[b] > _PLAIN) & alike & (touch > 0.3 * np.sqrt(parts.size[a]))
+    printed &= (parts.thickness[a] < 0.045) & (parts.variety[a] > _PLAIN)
+    small = (parts.size[a] <= parts.size[b]) & (parts.width[b] < 0.25)
+    _join_best(parts, (detail | printed) & small & (touch > 0) & (parts.noise[a] < _FINE), touch)
 
 
 def _self_contained(parts: Parts) -> np.ndarray:
