@@ -16,11 +16,11 @@ from leo_ros.nodes.local import private_domain
 
 
 def test_a_namespaced_launch_answers_and_ends_cleanly_on_ctrl_c(tmp_path):
-    command = "ros2 launch leo_ros agent.launch.py camera:=sim profile:=nano namespace:=r1"
+    command = "ros2 launch leo_ros agent.launch.py arm:=sim profile:=nano namespace:=r1"
     log = tmp_path / "log"
     with private_domain(), log.open("w") as output, Client("r1", timeout=600) as client:
         launch = subprocess.Popen(
-            [*command.split(), "scene_timeout:=600"],
+            [*command.split(), "scene_timeout:=600", "max_scene_age:=8"],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -29,6 +29,8 @@ def test_a_namespaced_launch_answers_and_ends_cleanly_on_ctrl_c(tmp_path):
             client.until(lambda: client.scene.objects or launch.poll() is not None, "a scene")
             assert client.scene.header.frame_id == "world", log.read_text()
             assert client.ask("What is on the table?").status.code == Status.OK
+            planned = client.manipulate("put the red block in the green bowl")
+            assert planned.status.code == Status.PLANNED, planned.status.message
             assert "/r1/leo_perception: camera" in client.diagnostics
             nodes = psutil.Process(launch.pid).children()
         finally:

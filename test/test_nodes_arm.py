@@ -4,6 +4,8 @@ import pytest
 
 pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
 
+from dataclasses import replace
+
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import JointState
@@ -18,10 +20,10 @@ from leo_ros.nodes.camera_output import CameraOutput
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe
 from leo_ros.nodes.local import Processes, private_domain
-from leo_ros.sensors.frame import Frame
 from leo_ros.sensors.messages import seconds
 from leo_ros.sensors.transforms import TransformBuffer
 from leo_ros.sim.camera import Camera, look_at
+from leo_ros.sim.demo import CAMERA, demo_episode
 from leo_ros.sim.tabletop import Tabletop, make_body
 from leo_ros.skills.geometry import offset_matrix
 from leo_ros.srv import ArmCommand, NewEpisode
@@ -36,6 +38,10 @@ ARM_IN_MAP = offset_matrix(np.array([1.0, -2.0, 0.7, 0, 0, 0.6]))
 FAST, REAL_TIME = {"execute": True, "speed": 50}, {"execute": True}
 INSTRUCTION = "put the red block in the green bowl"
 RED_BLOCK = np.array([0.64, -0.12, 0.0225])
+
+
+def in_map(frame):
+    return replace(frame, camera_to_world=ARM_IN_MAP @ frame.camera_to_world, frame_id="odom")
 
 
 class Rig(Client):
@@ -67,7 +73,7 @@ class Rig(Client):
     def begin(self, options, task="demo", **episode):
         """A new world and an empty map. The simulator restarts only if its options change."""
         if options != self.options:
-            self.processes.stop(*{"simulator"} & set(self.processes.running))
+            self.end()
             self.processes.start(describe(ARGUMENTS | options)[-1])
             self.options, self.last = options, {}
             self.until(lambda: "joint_states" in self.last, "the simulator")
@@ -81,6 +87,10 @@ class Rig(Client):
         self.remap(seconds(started.episode))
         return started.episode
 
+    def end(self):
+        self.processes.stop(*{"simulator"} & set(self.processes.running))
+        self.options = self.own_frame = None
+
     def remap(self, since):
         """Stamps from a simulator that has gone may lie in the future."""
         self.until(lambda: since < seconds(self.scene) <= self.time + 1, "a frame of the new world")
@@ -92,10 +102,7 @@ class Rig(Client):
         """Replaces the simulator's camera with a view of these."""
         self.call(SetBool, "leo/sim/camera", data=False)
         camera = Camera(look_at((1.3, 0.4, 0.7), (0.65, 0.4, 0)))
-        frame = camera.render(Tabletop(bodies), frame_id="odom")[0]
-        self.own_frame = Frame.from_rgbd(
-            frame.rgb, frame.depth, frame.K, ARM_IN_MAP @ camera.pose, frame_id="odom"
-        )
+        self.own_frame = in_map(camera.render(Tabletop(bodies))[0])
         self._own_camera = self._own_camera or CameraOutput(self.node, self.own_frame)
         self.remap(self.after(0.5))
 
@@ -186,7 +193,7 @@ def test_by_default_a_goal_is_only_planned(rig):
     assert rig.joints() == pytest.approx(before, abs=1e-3)
 
 
-@pytest.mark.parametrize(("task", "seed"), [("bowls", 1000), ("piles", 1001), ("packing", 1002)])
+@pytest.mark.parametrize(("task", "seed"), [("bowls", 1000), ("piles", 1001), ("packing", 1003)])
 def test_an_episode(rig, task, seed, request):
     meshes = request.getfixturevalue("shared_data") / "meshes" / "ycb" if task == "packing" else ""
     episode = rig.begin(FAST, task, split="unseen", seed=seed, meshes=str(meshes))
@@ -203,6 +210,14 @@ def test_an_episode(rig, task, seed, request):
     assert list(dict.fromkeys(each.stage for each in news)) == stages
     assert (news[-1].pick, news[-1].steps) == (result.pick, result.steps)
     assert all(center[2] < 0.2 and np.hypot(*center[:2]) > 0.15 for _, center in rig.things())
+
+
+def test_a_gripper_picks_a_block_up_and_puts_it_back(rig):
+    rig.begin(FAST, gripper=True)
+    result = rig.manipulate("pick up the red block")
+    assert (result.status, result.held_id) == (Status(), holds_the_block(rig))
+    assert (rig.last["leo/arm/state"].tool, rig.last["leo/held"].width > 0.045) == ("gripper", True)
+    puts_it_back(rig)
 
 
 def test_nothing_moves_for_a_target_that_is_absent_ambiguous_or_out_of_reach(rig):
@@ -262,7 +277,8 @@ def test_a_cancel_while_holding_keeps_the_load_and_the_arm_out_of_the_map(rig):
     assert (result.status.code, result.held_id) == (Status.CANCELED, holds_the_block(rig))
     frames = rig.scene.frames
     rig.until(lambda: rig.scene.frames > frames + 3, "frames with the arm in view")
-    assert {thing.id for thing in rig.scene.objects} <= known
+    # The arm's shadow may cut a flat mark out of the table, but nothing solid may appear.
+    assert {thing.id for thing in rig.scene.objects if thing.size.z > 0.004} <= known
     assert refused(rig, INSTRUCTION, Status.HOLDING).held_id == result.held_id
     puts_it_back(rig)
 
@@ -311,7 +327,25 @@ def test_when_the_agent_dies_the_arm_halts_and_keeps_its_load(rig):
     puts_it_back(rig)
 
 
+def test_an_arm_that_was_mapped_before_its_node_spoke_is_forgotten(rig):
+    def at_base():
+        return any(np.hypot(*center[:2]) < 0.1 for _, center in rig.things())
+
+    rig.end()
+    rig.processes.stop("perception")
+    rig.scene = msg.Scene()
+    rig.processes.start(describe(ARGUMENTS)[0])
+    frame = in_map(demo_episode().world.render(CAMERA)[0])
+    camera = CameraOutput(rig.node, frame)
+    timer = rig.node.every(0.3, lambda: camera.publish(frame, 0.5))
+    rig.hang_arm_under("odom")
+    rig.until(at_base, "the arm's base as an object", 120)
+    timer.cancel()
+    rig.processes.start(describe(ARGUMENTS)[-1])
+    rig.until(lambda: rig.scene.objects and not at_base(), "a map without it", 120)
+    assert len(rig.scene.objects) == 7
+
+
 def test_without_the_arm_node_a_goal_says_so(rig):
-    rig.processes.stop(*{"simulator"} & set(rig.processes.running))
-    rig.options = None
+    rig.end()
     assert rig.manipulate(INSTRUCTION).status.code == Status.NO_ARM

@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 from geometry_msgs.msg import TransformStamped
@@ -127,6 +128,7 @@ rclpy.shutdown()
         try:
             client.until(lambda: select.select([reader.stdout], [], [], 0)[0], "the reader")
             greeting.cancel()
+            time.sleep(0.5)  # Else it may be stopped inside a lock that the writer needs.
             reader.send_signal(signal.SIGSTOP)
             for _ in range(3):
                 publisher.publish(convert.image(pixels, "32FC1", header))

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 
 from leo_ros.cli.common import Output, add_profile, load
 from leo_ros.errors import LeoError
@@ -34,6 +35,12 @@ def run(args: argparse.Namespace) -> Output:
         unofficial = " (unofficial wheels)" if os.environ.get("LEO_ROS_WHEELS") else ""
         return f"{os.environ.get('ROS_DISTRO', 'found')}{unofficial}, leo_ros is built"
 
+    def moveit() -> str:
+        if find_spec("moveit") is None:
+            raise health.Notice("no moveit_py, which only a real arm needs")
+        load("leo_ros.nodes.moveit_cell")
+        return "moveit_py imports"
+
     def camera() -> str:
         if not args.camera:
             ros()
@@ -48,7 +55,7 @@ def run(args: argparse.Namespace) -> Output:
             raise health.Notice(f"{found}; no transform to a world frame, so keep the camera still")
         return f"{found}, posed in {frame.frame_id}"
 
-    checks: dict[str, Callable[[], str]] = {"ROS": ros}
+    checks: dict[str, Callable[[], str]] = {"ROS": ros, "MoveIt": moveit}
     checks["GPU"] = partial(health.gpu, profile)
     checks["providers"] = partial(health.providers, profile)
     checks["nano"] = partial(health.nano, profile)

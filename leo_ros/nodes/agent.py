@@ -48,7 +48,7 @@ class AgentNode(BaseNode):
         self._worker, self._mover = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._worker.submit(self._load)
         self._jobs = Jobs(self)
-        self._waiting, self._handling_goal = 0, False
+        self._waiting, self._handling_goal, self._arm_moved = 0, False, False
         self._cancels: dict[bytes, threading.Event] = {}
 
         self._picks = self.create_publisher(PoseStamped, "leo/pick_pose", 1)
@@ -182,7 +182,11 @@ class AgentNode(BaseNode):
             # After the claim, so that a stop while the model loads ends this goal for good.
             if needs_model:
                 if self._model_state[0] != OK:
-                    self._worker.submit(self._require_model).result()
+                    loading = self._worker.submit(self._require_model)
+                    while not loading.done():
+                        if canceled.wait(0.05):
+                            raise Failure(Code.CANCELLED, "The goal was cancelled.")
+                    loading.result()
                 self._forget_old_map()
             return goal(robot)
 
@@ -243,9 +247,10 @@ class AgentNode(BaseNode):
         return *self._model_state, {"waiting_requests": self._waiting, **runtime.in_use}
 
     def _scene_health(self) -> Health:
-        if self._handling and self._handling.arm.moving:
+        problem, moved = self._scenes.problem(), self._arm_moved
+        self._arm_moved = bool(self._handling and self._handling.arm.moving)
+        if self._arm_moved or (moved and problem):  # The first frame after a motion takes a moment.
             return OK, "waiting for the arm", {}
-        problem = self._scenes.problem()
         return (WARN, problem, {}) if problem else (OK, "fresh", {})
 
     def _arm_health(self) -> Health:

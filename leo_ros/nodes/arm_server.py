@@ -75,10 +75,12 @@ class ArmServer:
         return bool(self._commands or (claim and claim.silence <= self._settings.watchdog))
 
     def use(self, arm: Driver) -> None:
-        """Takes this arm in place of the last."""
+        """Takes this arm in place of the last. Once the node spins, only on the arm's thread."""
         self._arm, self._description = arm, arm_messages.describe_arm(arm)
         self._claim, self._still_since, self._body = None, self._node.now(), np.zeros((0, 7))
         self._loads.publish(arm_messages.load_to_message(None, self._header()))
+        self._poll()
+        self._publish()
 
     def close(self) -> None:
         """Brings the arm to rest before the process ends."""

@@ -45,7 +45,7 @@ def describe(arguments: Mapping[str, Any], use_sim_time: bool = False) -> list[N
     """The nodes for these launch arguments. Raises InputError on a wrong one."""
     _require_known(arguments, ARGUMENTS)
     values = dict(arguments)
-    executables, arm = ["perception", "agent"], settings.parse(settings.ArmChoice, values).arm
+    executables, arm = ["perception", "agent"], settings.parse(settings.AgentSettings, values).arm
     if arm != "sim" and settings.parse(settings.ArmSettings, values).execute:
         raise InputError("here execute needs arm:=sim; a real arm takes it from moveit.launch.py")
     if values.get("play"):

@@ -44,7 +44,7 @@ class PerceptionNode(BaseNode):
         self._map_lock, self._queue = threading.Lock(), threading.Lock()
         self._output_lock = threading.Lock()
         self._latest: tuple[Frame, np.ndarray] | None = None
-        self._frames = 0
+        self._frames, self._masked = 0, False
         self._maps = 0
         """Counts resets, so that a result from before one is discarded."""
         self._labelled: dict[int, SceneObject] = {}
@@ -93,11 +93,21 @@ class PerceptionNode(BaseNode):
                     )
                 self.get_logger().info(f"starting a new map in {frame.frame_id!r}")
                 self._clear()
+            if arm is not None and not self._masked:
+                self._forget_arm(arm)
+            self._masked = arm is not None
             self._latest = frame, self._agent.observe(frame, masks, ignore)
             self._frames += 1
         self._map_seconds = time.monotonic() - start
         self._labeller.submit(None)
         self._publisher.submit(None)
+
+    def _forget_arm(self, arm: np.ndarray) -> None:
+        """What was mapped of it before its node spoke would stay for ever, as it is now masked."""
+        objects = self._agent.scene(look=False).objects
+        if any(body.inside(thing.points, arm).mean() > 0.5 for thing in objects):
+            self.get_logger().info("starting a new map without the arm")
+            self._clear()
 
     def _label(self, _: None) -> None:
         maps = self._maps

@@ -66,12 +66,8 @@ class PerceptionSettings(CameraSettings, ProfileSettings):
 
 
 @dataclass(frozen=True)
-class ArmChoice:
+class AgentSettings(ProfileSettings):
     arm: str = _setting("none", "What carries out instructions.", "none", "sim", "moveit")
-
-
-@dataclass(frozen=True)
-class AgentSettings(ProfileSettings, ArmChoice):
     max_scene_age: float = _setting(2.0, "Seconds after which a scene is too stale to act on.")
     scene_timeout: float = _setting(60.0, "Seconds that a request waits for a labelled scene.")
 
@@ -88,6 +84,7 @@ class EpisodeSettings:
     split: str = _setting("seen", "Of the task's colours or meshes.", "seen", "unseen", "train")
     seed: int = _setting(0, "Of the task's scene.", signed=True)
     meshes: str = _setting("", "A folder of textured meshes, for packing.")
+    gripper: bool = _setting(False, "A parallel gripper in place of the task's tool.")
 
     def __post_init__(self) -> None:
         if self.seed < 0:
@@ -97,7 +94,7 @@ class EpisodeSettings:
 
 
 @dataclass(frozen=True)
-class SimulatorSettings(EpisodeSettings, ArmSettings, ArmChoice):
+class SimulatorSettings(EpisodeSettings, ArmSettings):
     rate: float = _setting(5.0, "Frames a second of the simulated camera or the player.")
     speed: float = _setting(1.0, "The most simulated seconds a second, while the arm moves.")
 

@@ -30,8 +30,9 @@ from leo_ros.sim.arm import SimArm
 from leo_ros.sim.camera import Model
 from leo_ros.sim.demo import demo_episode
 from leo_ros.sim.tasks import Episode, make_episode
-from leo_ros.sim.world import STEP
+from leo_ros.sim.world import STEP, World
 from leo_ros.skills.arm import Code, Failure, code_of
+from leo_ros.skills.tools import Gripper
 from leo_ros.srv import NewEpisode
 
 TICK = 0.04
@@ -76,26 +77,21 @@ class SimulatorNode(BaseNode):
         self._camera: Worker[tuple[_Still, float]] = Worker(self, self._shoot)
 
         self._pool, self._jobs = ThreadPoolExecutor(1), Jobs(self)
-        self._server: ArmServer | None = None
-        checks = {"world": self._health}
-        if self._settings.arm == "sim":
-            self._server = ArmServer(self, self._arm, self._settings, self._pool)
-            checks["arm"] = self._server.health
+        self._server = ArmServer(self, self._arm, self._settings, self._pool)
         self._idle_job = self._pool.submit(self._idle)
         self.every(TICK, self._tick)
         self.create_service(SetBool, "leo/sim/camera", self._on_camera)
         self.create_service(
             NewEpisode, "leo/sim/new_episode", self._on_new, callback_group=ReentrantCallbackGroup()
         )
-        self.report(**checks)
+        self.report(world=self._health, arm=self._server.health)
 
     def now(self) -> float:
         """Simulated time, which runs on from one episode to the next."""
         return self._steps * STEP
 
     def destroy_node(self) -> None:
-        if self._server:
-            self._server.close()
+        self._server.close()
         super().destroy_node()
 
     def _enter(self, episode: Episode) -> None:
@@ -183,11 +179,10 @@ class SimulatorNode(BaseNode):
 
     async def _on_new(self, request: Any, response: Any) -> Any:
         def change(episode: Episode) -> Any:
-            if self._server and self._server.busy:
+            if self._server.busy:
                 raise Failure(Code.BUSY, "The arm has a goal.")
             self._enter(episode)
-            if self._server:
-                self._server.use(self._arm)
+            self._server.use(self._arm)
             self._episodes.publish(score := self._score())
             return score
 
@@ -215,9 +210,17 @@ class SimulatorNode(BaseNode):
 
 def _make(chosen: EpisodeSettings) -> Episode:
     if chosen.task == "demo":
-        return demo_episode()
-    meshes = Path(chosen.meshes).expanduser() if chosen.meshes else None
-    return make_episode(chosen.task, chosen.split, chosen.seed, meshes)
+        episode = demo_episode()
+    else:
+        meshes = Path(chosen.meshes).expanduser() if chosen.meshes else None
+        episode = make_episode(chosen.task, chosen.split, chosen.seed, meshes)
+    if chosen.gripper:
+        old, episode.world = (
+            episode.world,
+            World(episode.world.things, Gripper(), episode.world.table),
+        )
+        episode.world.wait(old.time)  # As long as the things took to settle there.
+    return episode
 
 
 def main() -> None:

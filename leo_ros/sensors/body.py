@@ -24,12 +24,12 @@ def covered(frame: Frame, body: np.ndarray) -> np.ndarray:
     """A boolean of `frame.shape`. The capsules are in the frame that its results are given in."""
     if frame.camera_to_world is not None:
         body = moved(body, np.linalg.inv(frame.camera_to_world))
-    return _inside(frame.xyz.reshape(-1, 3), body).reshape(frame.shape)
+    return inside(frame.xyz.reshape(-1, 3), body).reshape(frame.shape)
 
 
 @numba.njit(cache=True, nogil=True)
-def _inside(points: np.ndarray, body: np.ndarray) -> np.ndarray:
-    inside = np.zeros(len(points), np.bool_)
+def inside(points: np.ndarray, body: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(points), np.bool_)
     for k in range(len(body)):
         ax, ay, az, radius = body[k, 0], body[k, 1], body[k, 2], body[k, 6]
         dx, dy, dz = body[k, 3] - ax, body[k, 4] - ay, body[k, 5] - az
@@ -37,5 +37,5 @@ def _inside(points: np.ndarray, body: np.ndarray) -> np.ndarray:
         for i in range(len(points)):
             x, y, z = points[i, 0] - ax, points[i, 1] - ay, points[i, 2] - az
             t = min(max((x * dx + y * dy + z * dz) * scale, 0.0), 1.0)
-            inside[i] |= (x - t * dx) ** 2 + (y - t * dy) ** 2 + (z - t * dz) ** 2 < radius**2
-    return inside
+            found[i] |= (x - t * dx) ** 2 + (y - t * dy) ** 2 + (z - t * dz) ** 2 < radius**2
+    return found

@@ -21,4 +21,4 @@ def demo_episode() -> Episode:
     world.wait(0.2)
     block, bowl = names.index("red block"), names.index("green bowl")
     text = "put the red block in the green bowl"
-    return Episode("bowls", world, [text], 2, [block], [bowl], CAMERA)
+    return Episode("bowls", world, [text], 2, [block], [bowl], (CAMERA,))

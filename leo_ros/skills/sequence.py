@@ -17,6 +17,8 @@ _CLEAR = 0.05
 _PRESS = 0.004
 """How far a suction cup is sent past the surface."""
 _RUN_UP = 0.012
+_MARK = 0.004
+"""The height of what is only drawn on the table, or is a patch of light."""
 
 
 class Sequence:
@@ -94,7 +96,7 @@ class Sequence:
             near = np.hypot(*(other.center - item.center)[:2]) < (other.size[0] + item.size[0]) / 2
             # The map may show the load itself under a new id.
             at_tool = np.linalg.norm(other.center - here.position) < np.linalg.norm(item.size)
-            if new and near and not (other.id == item.id or at_tool):
+            if new and near and other.size[2] > _MARK and not (other.id == item.id or at_tool):
                 raise Failure(Code.OCCUPIED, "Something else lies where the load was taken.")
         up, over = (_above(pose, load.height) for pose in (here, load.taken_at))
         self.arm.prepare(scene, [Leg(up, True, loaded=True), *_placing(over, load.taken_at)], load)

@@ -1,0 +1,139 @@
+"""The MoveIt arm node: its tools over DDS and, where MoveIt is installed, a mock Panda."""
+
+import pytest
+
+pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
+
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+from std_msgs.msg import Bool
+from std_srvs.srv import SetBool
+from test_geometry import down, item
+
+from leo_ros.nodes import arm_messages
+from leo_ros.nodes.client import Client
+from leo_ros.nodes.description import describe_arm
+from leo_ros.nodes.gripper import Switch, is_gripping
+from leo_ros.nodes.local import Processes, private_domain
+from leo_ros.nodes.remote_arm import RemoteArm
+from leo_ros.nodes.settings import MoveItSettings, parse
+from leo_ros.perception.scene import Scene
+from leo_ros.skills.arm import Code, Failure, Workspace
+from leo_ros.skills.manipulation import Action
+from leo_ros.skills.sequence import Sequence
+
+
+@pytest.fixture
+def client():
+    with private_domain(), Client() as client:
+        yield client
+
+
+def aside(client, work):
+    """As in a node: the call blocks a worker while the executor spins."""
+    with ThreadPoolExecutor(1) as pool:
+        return client.result(pool.submit(work), "the call")
+
+
+@pytest.mark.skipif(find_spec("moveit") is not None, reason="moveit_py is installed")
+def test_without_moveit_py_the_node_says_so():
+    with private_domain(), Processes([describe_arm("panda", {})[0]]) as processes:
+        assert processes.running["moveit_arm"].wait(120) == 1
+        log = processes.log("moveit_arm")
+    assert "this node needs moveit_py" in log and "Traceback" not in log
+
+
+def test_a_gripper_keeps_its_size_on_its_way_to_the_agent():
+    settings = parse(MoveItSettings, describe_arm("panda", {})[0].parameters)
+
+    arm = SimpleNamespace(tool=settings.make_tool(), workspace=Workspace((0, 0, 0), (1, 1, 2)))
+    tool, _, workspace = arm_messages.read_arm(arm_messages.describe_arm(arm))
+    assert (tool, tool.opening, workspace) == (arm.tool, 0.08, arm.workspace)
+
+
+@pytest.mark.parametrize(
+    ("closed", "gap", "gripping"),
+    [(True, 0.04, True), (True, 0.001, False), (False, 0.04, False), (None, 0.04, True),
+     (None, 0.08, False), (None, 0.0, False)],
+)  # fmt: skip
+def test_fingers_grip_if_they_stopped_on_something(closed, gap, gripping):
+    assert is_gripping(closed, gap, 0.08) == gripping
+
+
+def test_a_suction_cup_trusts_its_sensor_and_reports_its_faults(client):
+    node, _ = describe_arm("ur", {"tool_offset": "0 0 0.1 0 0 0"})
+    cup = Switch(client.node, parse(MoveItSettings, node.parameters))
+    pump = {"on": False, "sealed": False, "works": True}
+
+    def switch(request, response):
+        response.success, response.message = pump["works"], "no air"
+        pump["on"] = request.data if pump["works"] else pump["on"]
+        return response
+
+    client.node.create_service(SetBool, "vacuum/switch", switch)
+    sensor = client.node.create_publisher(Bool, "vacuum/sealed", 1)
+    timer = client.node.every(
+        0.02, lambda: sensor.publish(Bool(data=pump["on"] and pump["sealed"]))
+    )
+    for pump["sealed"] in (False, True):
+        aside(client, cup.close)
+        assert (pump["on"], aside(client, cup.holding)) == (True, pump["sealed"])
+    pump["works"] = False
+    with pytest.raises(Failure, match="refused: no air"):
+        aside(client, lambda: cup.open(0))
+    pump["works"] = True
+    aside(client, lambda: cup.open(0))
+    assert (pump["on"], aside(client, cup.holding)) == (False, False)
+    timer.cancel()
+    with pytest.raises(Failure, match="No message comes on vacuum/sealed"):
+        aside(client, lambda: time.sleep(0.5) or cup.holding())
+
+
+@pytest.fixture
+def panda(client):
+    """ros2_control's mock hardware, whose fingers close on nothing, and the arm node."""
+    pytest.importorskip("moveit.planning", reason="needs moveit_py, from an official ROS 2")
+    packages = pytest.importorskip("ament_index_python").get_packages_with_prefixes()
+    if "moveit_resources_panda_moveit_config" not in packages:
+        pytest.skip("needs the package moveit_resources_panda_moveit_config")
+    with ExitStack() as stack:
+        for command in (
+            "moveit_resources_panda_moveit_config demo.launch.py",
+            "leo_ros moveit.launch.py robot:=panda execute:=true grip_sensor:=none watchdog:=5",
+        ):
+            process = subprocess.Popen(["ros2", "launch", *command.split()])
+            stack.callback(process.wait, 60)
+            stack.callback(process.send_signal, signal.SIGINT)
+        yield
+
+
+def test_moveit_picks_halts_and_places(client, panda):
+    arm = RemoteArm(client.node)
+    client.until(lambda: arm.present, "the arm node")
+    scene = Scene((item((0.5, 0, 0.02), (0.04, 0.04, 0.04)),), frame_id="panda_link0")
+    action = Action("pick_place", down(0.5, 0, 0.01), down(0.45, 0.2, 0.015), 1, None, 0.06)
+    stages = []
+
+    def work():
+        sequence = Sequence(arm, bool, stages.append)
+        with arm.claimed():
+            sequence.run(action, scene, poses := sequence.prepare(action, scene))
+            assert arm.pose().position == pytest.approx(poses[2].position, abs=0.003)
+            soon = time.monotonic() + 4
+            with pytest.raises(Failure) as caught:
+                arm.slide(down(0.45, -0.3, 0.3), lambda: time.monotonic() > soon)
+            assert caught.value.code == Code.CANCELLED
+            halted = arm.pose().position
+            time.sleep(0.5)
+            assert arm.pose().position == pytest.approx(halted, abs=1e-3)
+            assert 0.01 < np.linalg.norm(halted - poses[2].position) < 0.4
+
+    aside(client, work)
+    assert stages == ["approach", "grasp", "attach", "lift", "move", "place", "detach", "retreat"]
