@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from leo_ros.errors import InputError, ModelError, NotFound
 from leo_ros.models import catalog
+from leo_ros.models.leo.actions import Step
 from leo_ros.models.leo.query import MOTIONS, Query
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
@@ -26,6 +28,7 @@ from leo_ros.skills.check import checked
 from leo_ros.skills.dialogue import Conversations
 from leo_ros.skills.grounding import Grounder
 from leo_ros.skills.task import Task
+from leo_ros.skills.token_policy import TokenPolicy
 from leo_ros.skills.tools import Tool
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 1000
 """Characters in one question or instruction."""
-_SURE = 0.5
+_SURE = 0.6
 """Nothing moves unless every decision about the sentence is at least this likely."""
 
 
@@ -149,7 +152,7 @@ class Agent:
                 raise InputError("That does not ask me to move anything.")
             if query.confidence < _SURE:
                 raise InputError("I am not sure what that instruction means. Please reword it.")
-            task = Task(query, grounder, tool)
+            task = Task(query, grounder, tool, self._motion(said))
             if (action := task.first) is not None:
                 memory = self._conversations[conversation]
                 self._conversations[conversation] = memory.after(query, (action.object_id,))
@@ -178,6 +181,17 @@ class Agent:
     @cached_property
     def _object_model(self) -> Any:
         return catalog.object_model(self.profile)
+
+    def _motion(self, said: list[str]) -> Callable[..., manipulation.Action | None]:
+        if self.profile.head == "pointer":
+            return manipulation.motion
+
+        def write(graph: SceneGraph, notes: Sequence[str | int], past: Sequence[Step]) -> Step:
+            with self._thinking:
+                context = self.nano.see(graph, self.recogniser)
+                return self.nano.write_step(graph, context, said, notes, past)
+
+        return TokenPolicy(write)
 
     def _ask_object(self, text: str, object_id: int, scene: Scene, frame: Frame | None) -> Answer:
         chosen = [item for item in scene.objects if object_id in (0, item.id)]

@@ -64,9 +64,8 @@ def test_captions_and_plans_name_what_is_there(agent, scene):
     assert all(f"{item.color} {item.label}" in caption for item in scene.objects)
     assert "in the green bowl" in agent.ask("Describe the purple block.", scene, check=False).text
     assert agent.ask("Make a plan to tidy up.", scene, check=False).text.startswith("1. Put the")
-    assert (
-        agent.ask("Make a plan to prepare breakfast.", scene).text == "I see nothing here for that."
-    )
+    assert agent.ask("Make a plan to prepare breakfast.", scene).object_ids == (3, 4)
+    assert agent.ask("Make a plan to repair my bike.", scene).text == "I see nothing here for that."
 
 
 def test_a_dialogue_carries_its_subject_and_stays_apart_from_others(agent, scene):

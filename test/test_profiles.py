@@ -18,7 +18,7 @@ object_model: null
 
 
 def test_shipped_profiles():
-    assert shipped() == ["jetson", "nano", "workstation"]
+    assert shipped() == ["jetson", "nano", "nano-tokens", "workstation"]
     jetson, nano, workstation = map(load_profile, shipped())
     assert nano.scene_model is nano.object_model is None
     assert (jetson.scene_model.bits, workstation.scene_model.bits) == (4, 16)

@@ -1,7 +1,9 @@
 """Nano's data and its training loop."""
 
+from itertools import islice
 from random import Random
 
+import numpy as np
 import pytest
 import torch
 
@@ -13,7 +15,7 @@ from leo_ros.models.leo.query import CHOICES, INTENTS, MOTIONS, TAGS
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
 from leo_ros.sim.layouts import held_out
-from leo_ros_training import loop, packing, recipes, samples
+from leo_ros_training import episodes, loop, packing, recipes, samples
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,17 @@ def sampler():
 def sentences(sampler):
     rng = Random(0)
     return [sampler.pointing(rng).sentence for _ in range(8000)]
+
+
+@pytest.fixture(scope="module")
+def decisions(sampler):
+    return list(islice(episodes.decisions(sampler, np.random.default_rng(0)), 40))
+
+
+@pytest.fixture(scope="module")
+def model():
+    config = NanoConfig()
+    return Nano(config, *nano_weights.base_model(config, torch.float32, "eager")).eval()
 
 
 def test_no_acting_sample_names_an_unseen_colour(sentences):
@@ -48,9 +61,21 @@ def test_the_grammar_labels_every_sentence_fully(sentences):
         assert sentence.query.thing.terms or sentence.query.intent not in MOTIONS, sentence.words
 
 
-def test_packed_samples_have_the_losses_they_would_have_alone(sampler):
-    config = NanoConfig()
-    model = Nano(config, *nano_weights.base_model(config, torch.float32, "eager")).eval()
+def test_no_decision_for_the_token_head_names_an_unseen_colour(decisions):
+    said = {word for decision in decisions for word in decision.words}
+    assert {"put", "push", "pack"} <= said
+    assert said.isdisjoint(samples.UNSEEN_COLORS)
+
+
+def test_packed_decisions_have_the_losses_they_would_have_alone(model, sampler, decisions):
+    drawn = decisions[:40:13]
+    with torch.no_grad():
+        alone = [packing.action_loss(model, sampler.recogniser, iter([x]), 1) for x in drawn]
+        together = packing.action_loss(model, sampler.recogniser, iter(drawn), 10_000)
+    assert torch.isclose(together, sum(alone) / len(alone), rtol=1e-4)
+
+
+def test_packed_samples_have_the_losses_they_would_have_alone(model, sampler):
     rng = Random(3)
     graph = SceneGraph(sampler.scene(rng))
     with torch.no_grad():

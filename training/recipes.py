@@ -19,11 +19,11 @@ from leo_ros.perception.colors import COLORS
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.sim import layouts
 
-from . import loop, packing
+from . import episodes, loop, packing
 from .samples import Sample, Sampler
 
 STEPS = 3600
-"""Of instruction tuning. The stages before it scale with it."""
+"""Of instruction tuning. The other stages scale with it."""
 ROW = 192
 """Tokens in one packed row."""
 
@@ -75,6 +75,11 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
         if rng.random() < 0.6:
             yield row(rng, "sentence")
 
+    def act(rng: Random) -> Iterator[dict[str, Tensor]]:
+        decisions = episodes.decisions(sampler, np.random.default_rng(rng.getrandbits(63)))
+        yield {"tokens": packing.action_loss(model, sampler.recogniser, decisions, ROW) / 2}
+        yield from tune(rng)  # The adapters are shared, so language is rehearsed.
+
     shape_parts = [*model.pointnet.parameters(), *model.shape_head.parameters()]
     model.train()
     shapes = loop.Stage(
@@ -84,14 +89,12 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
     model.pointnet.eval().requires_grad_(False)
     model.shape_head.requires_grad_(False)
     rest = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    loop.run(
+    for stage in (
         loop.Stage("align", max(steps // 30, 1), 1e-3, rest, align),
-        state,
-        checkpoints,
-        lambda: None,
-    )
-    stage = loop.Stage("tune", steps, 1e-3, rest, tune)
-    loop.run(stage, state, checkpoints, lambda: nano_weights.save(model, out))
+        loop.Stage("tune", steps, 1e-3, rest, tune),
+        loop.Stage("act", max(steps // 4, 1), 7e-4, rest, act),
+    ):
+        loop.run(stage, state, checkpoints, lambda: nano_weights.save(model, out))
     nano_weights.save(model, out)
 
 

@@ -23,13 +23,14 @@ from .wording import Sentence
 
 UNSEEN_COLORS = ("orange", "purple", "pink", "white")
 """CLIPort's unseen colours. No sample about moving things names them, or a synonym."""
-ACTING = (*MOTIONS, "no_motion", "unsupported", "several", "plan_move")
+ACTING = (*MOTIONS, "no_motion", "unsupported", "several", "plan_move", "go")
 _COMMON = ("block", "cube", "bowl", "box", "cup", "ball", "book", "dish", "brick", "square", "tray")
 _TWO_FACED = ("can", "can", "soup can", "saw", "watch", "lock")
 """Names that are also verbs, and need more practice."""
 _SPOKEN = {
     "count": 0.35, "exists": 0.15, "color": 0.5, "name": 0.7, "unknown": 0.2, "same": 0.0,
     "put": 0.08, "push": 0.08, "pick": 0.15, "no_motion": 0.06, "unsupported": 0.15, "several": 0.3,
+    "go": 0.15,
 }  # fmt: skip
 """The share of each kind of sentence that is kept for answering; the rest are quickly learnt."""
 

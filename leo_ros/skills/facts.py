@@ -28,6 +28,7 @@ _REMARKS = {
     "help": "I answer questions about the objects I see, and work out how to move them.",
     "no_motion": "Understood. I will not move anything.",
     "unsupported": "I can only pick up, place and push things.",
+    "go": "I do not drive in answer to a question.",
     "several": "Please give me one instruction at a time.",
 }
 _NEEDS = {

@@ -25,6 +25,8 @@ class TablePose(NamedTuple):
     yaw: float
 
 
+Step = tuple[TablePose, TablePose]
+"""A pick and a place."""
 NOWHERE = TablePose(*CORNER, 0.0)
 """Bins 0, 0, 0. As both pick and place, it pads the history and means done."""
 

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from leo_ros.models.leo import token_head
+from leo_ros.models.leo.actions import Step, TablePose
 from leo_ros.models.leo.config import LeoConfig, LoraConfig, PointNetConfig, SceneConfig
 from leo_ros.models.leo.model import Leo
 from leo_ros.models.leo.nano_inputs import APPEARANCE, SHAPES, ObjectInputs
@@ -59,6 +61,7 @@ class Nano(Leo):
         width = llm.config.hidden_size
         features = width * len(config.pointer_taps)
         self.pointer = PointerHead(features, config.pointer_width, config.pointer_layers)
+        self.token_head = token_head.TokenHead(features, width)
         self.shape_head = nn.Linear(config.leo.pointnet.width, len(SHAPES))
         nn.init.normal_(self.pcd_proj.weight, std=0.003)
         nn.init.zeros_(self.pcd_proj.bias)
@@ -117,6 +120,30 @@ class Nano(Leo):
 
     def answer(self, text: str) -> Pieces:
         return [*self._encode(f" {text}"), self.end]
+
+    def acting(
+        self,
+        scene: Context,
+        places: Sequence[TablePose],
+        words: Sequence[str],
+        past: Sequence[Step],
+        notes: Sequence[str | int],
+    ) -> tuple[Context, Tensor]:
+        """The token head's prompt, and the waves of each of its pieces.
+
+        An object's token gains the action tokens of its place on the table.
+        """
+        bins = self.token_head.waves
+        spelt = torch.tensor([token_head.TOKENS.encode_pose(place) for place in places])
+        waves = torch.cat([0 * bins[:1], bins[spelt].sum(1), bins])
+        tokens = self.token_head.read(waves) + nn.functional.pad(scene.tokens, (0, 0, 0, len(bins)))
+        said = [*self.sentence(words)[0], *self.actions(token_head.history(past), tokens)]
+        prompt = [*scene.prompt, *said, *self.notes(notes)]
+        return Context(prompt, tokens, scene.shapes), waves[[max(-1 - x, 0) for x in prompt]]
+
+    def actions(self, ids: Sequence[int], tokens: Tensor) -> Pieces:
+        """Action tokens, which `acting` puts at the end of `tokens`."""
+        return [len(token_head.TOKENS.ids) - len(tokens) - 1 - id for id in ids]
 
     def embed(self, pieces: Pieces, tokens: Tensor) -> Tensor:
         ids = torch.tensor(pieces, device=tokens.device)

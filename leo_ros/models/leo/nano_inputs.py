@@ -8,12 +8,18 @@ import numpy as np
 
 from leo_ros.models import siglip
 from leo_ros.models.leo import inputs
+from leo_ros.models.leo.actions import TablePose
 from leo_ros.models.recognition import Recogniser
 from leo_ros.perception.colors import COLORS
 from leo_ros.perception.graph import SceneGraph
 
 SHAPES = ("box-shaped", "cylindrical", "round", "bowl-shaped", "flat", "elongated", "irregular")
 APPEARANCE = siglip.WIDTH + len(COLORS)
+
+
+def table_places(graph: SceneGraph) -> list[TablePose]:
+    centers = (item.center for item in graph.objects)
+    return [TablePose(x, y, graph.yaw(index)) for index, (x, y, _) in enumerate(centers)]
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,12 @@ from leo_ros.errors import InputError
 from leo_ros.models import llm
 from leo_ros.models.generation import CACHE
 from leo_ros.models.leo import nano_weights
+from leo_ros.models.leo.actions import Step
 from leo_ros.models.leo.encoders import Encoders
 from leo_ros.models.leo.nano import Context
-from leo_ros.models.leo.nano_inputs import ObjectInputs
+from leo_ros.models.leo.nano_inputs import ObjectInputs, table_places
 from leo_ros.models.leo.query import Query
+from leo_ros.models.leo.token_head import SLOTS, TOKENS
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.perception.graph import SceneGraph
@@ -55,6 +57,26 @@ class NanoRunner:
             context.prompt + sentence, context.tokens, speak=False, use_cache=False
         )
         return self.model.pointer.query(words, features[len(context.prompt) :][ends])
+
+    @torch.inference_mode()
+    def write_step(
+        self,
+        graph: SceneGraph,
+        context: Context,
+        words: Sequence[str],
+        notes: Sequence[str | int],
+        past: Sequence[Step],
+    ) -> Step:
+        """The token head's next pick and place, written greedily."""
+        model, cache = self.model, DynamicCache()
+        context, waves = model.acting(context, table_places(graph), words, past, notes)
+        states: list[torch.Tensor] = []
+        unread, ids = context.prompt, []
+        for _ in SLOTS:
+            states += model.run(unread, context.tokens, False, use_cache=True, **{CACHE: cache})[:1]
+            ids.append(int(model.token_head(torch.cat(states), waves)[-1].argmax()))
+            unread = model.actions(ids[-1:], context.tokens)
+        return TOKENS.decode_pose(ids[:3]), TOKENS.decode_pose(ids[3:])
 
     @torch.inference_mode()
     def say(

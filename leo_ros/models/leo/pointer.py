@@ -43,8 +43,9 @@ class PointerHead(nn.Module):
 
     def query(self, words: Sequence[str], states: Tensor) -> Query:
         tag_logits, choice_logits = self([states])
-        shares, tags = tag_logits[0].softmax(-1).max(-1)
-        choices, sure = {}, {"words": float(shares.min())}
+        shares = tag_logits[0].softmax(-1)
+        tags = shares.argmax(-1).tolist()
+        choices, sure = {}, {"words": min(_sureness(shares, tags, i) for i in range(len(tags)))}
         for (name, options), logits in zip(CHOICES.items(), choice_logits, strict=True):
             share, index = logits[0].softmax(-1).max(-1)
             choices[name], sure[name] = options[index], float(share)
@@ -52,4 +53,11 @@ class PointerHead(nn.Module):
             moving = [CHOICES["intent"].index(motion) for motion in MOTIONS]
             sure["intent"] = float(choice_logits[0][0].softmax(-1)[moving].sum())
         confidence = min(share for name, share in sure.items() if "quantity" not in name)
-        return assemble(words, [TAGS[tag] for tag in tags.tolist()], choices, confidence)
+        return assemble(words, [TAGS[tag] for tag in tags], choices, confidence)
+
+
+def _sureness(shares: Tensor, tags: list[int], index: int) -> float:
+    """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little."""
+    beside = [*tags[max(index - 1, 0) : index], *tags[index + 1 : index + 2]]
+    harmless = {TAGS.index("none"), *(tag for tag in beside if TAGS[tag].endswith(".noun"))}
+    return float(shares[index, list(harmless) if tags[index] in harmless else tags[index]].sum())

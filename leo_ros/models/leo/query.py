@@ -15,7 +15,7 @@ INTENTS = (
     *("describe", "scene", "same", "unknown", "greet", "thanks", "help"),
     *PLANS,
     *MOTIONS,
-    *("no_motion", "unsupported", "several"),
+    *("no_motion", "unsupported", "several", "go"),
 )
 RELATIONS = (
     *("none", "left", "right", "front", "behind", "in", "not_in", "under", "near", "between"),
