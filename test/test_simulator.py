@@ -74,7 +74,10 @@ def test_each_tool_carries_a_block_into_a_box(tool):
     scene, sequence = true_scene(world), Sequence(SimArm(world), bool, bool)
     action = motion(Query("put"), SceneGraph(scene), np.array([1]), np.array([0]), tool)
     sequence.run(action, scene, sequence.prepare(action, scene))
-    assert world.pose(1).position == pytest.approx([*things[0].position[:2], 0.023], abs=0.01)
+    block = world.pose(1).position
+    assert block == pytest.approx([*action.place.position[:2], 0.023], abs=0.01)
+    in_box = Rotation.from_quat(things[0].orientation).inv().apply(block - things[0].position)
+    assert np.abs(in_box[:2]).max() < 0.08
 
 
 def test_a_texture_is_drawn_where_it_belongs(meshes):
