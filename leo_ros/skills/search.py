@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -68,22 +69,22 @@ class Search:
             # Close up, a thing may no longer look like itself.
             stage = "arrived" if driving.arrived(pose, last.route) else "approach"
             return Decision(stage, last.route, last.target)
-        routes, graph = Routes(floor, pose[:2], self.radius), SceneGraph(scene)
-        try:
-            found = Grounder(graph, self._recogniser, self._previous).find(self.phrase)
-        except Absent as absent:
-            targets, failure = [], NotFound(f"I have looked everywhere I can reach. {absent}")
-        else:
-            targets = [scene.objects[index] for index in found]
-            failure = Unreachable(f"I find no way to the {targets[0].label}.")
+        routes, targets = Routes(floor, pose[:2], self.radius), []
+        with suppress(Absent):  # The landmark is not mapped yet.
+            grounder = Grounder(SceneGraph(scene), self._recogniser, self._previous)
+            targets = [scene.objects[index] for index in grounder.every(self.phrase)]
         self._last = (
             self._approach(targets, scene, routes)
             or self._look_round(routes, pose)
             or self._explore(scene, routes, pose)
             or self._survey(routes, pose)
         )
+        if self._last is None and targets:
+            raise Unreachable(f"I find no way to the {targets[0].label}.")
         if self._last is None:
-            raise failure
+            name = " or ".join(map(str, self.phrase.terms))
+            such = "such " * (self.phrase.relation != "none")
+            raise NotFound(f"I have looked everywhere I can reach, and found no {such}{name}.")
         return self._last
 
     def _approach(
