@@ -10,7 +10,12 @@ from leo_ros.perception.vocabulary import vocabulary
 from leo_ros.sim.shapes import make_mesh
 
 TABLE = -0.5
-SIZES = {"bowl": (0.14, 0.14, 0.05), "square": (0.12, 0.12, 0.001), "bottle": (0.06, 0.06, 0.2)}
+SIZES = {
+    "bowl": (0.14, 0.14, 0.05),
+    "square": (0.12, 0.12, 0.001),
+    "bottle": (0.06, 0.06, 0.2),
+    "tray": (0.3, 0.24, 0.05),
+}
 
 
 def thing(color, label, x, y, z=0.0, size=None):

@@ -18,6 +18,7 @@ from leo_ros.skills.manipulation import next_action
 from leo_ros.skills.tools import Gripper
 
 PICK = Query("pick", phrase("thing", "red"))
+PACK = Query("put", phrase("thing", "red"), phrase("tray"))
 SWEEP = Query("push", phrase("blocks", "red", quantity="all"), phrase("square"))
 
 
@@ -116,3 +117,22 @@ def test_a_pile_costs_one_embedding():
     scene = recogniser.label(Scene(tuple(seen(*pair) for pair in enumerate(things, 1))))
     assert sum(calls) == 2
     assert all(item.embedding is not None for item in scene.objects)
+
+
+def crate():
+    return thing("brown", "tray", 0.6, 0, size=(0.3, 0.24, 0.05))
+
+
+def test_a_roomy_box_is_filled_from_a_corner_but_not_with_a_ball():
+    def offset(size):
+        action = next_action(PACK, grounder(thing("red", "box", 0.3, 0.3, size=size), crate()))
+        return np.abs(action.place.position[:2] - (0.6, 0))
+
+    assert offset((0.08, 0.04, 0.04)) == pytest.approx([0.09, 0.08], abs=0.01)
+    assert offset((0.13, 0.13, 0.13)).max() < 0.03
+
+
+@pytest.mark.parametrize(("x", "done"), [(0.68, True), (0.73, False)])
+def test_what_hangs_over_the_wall_is_not_yet_in(x, done):
+    load = thing("red", "box", x, 0, z=0.03, size=(0.1, 0.05, 0.04))
+    assert (next_action(PACK, grounder(load, crate())) is None) == done

@@ -20,7 +20,7 @@ from leo_ros.models import siglip
 from leo_ros.models.cache import cached, digest
 from leo_ros.perception.colors import COLORS, name_color
 from leo_ros.perception.scene import Scene, SceneObject, View
-from leo_ros.perception.vocabulary import vocabulary
+from leo_ros.perception.vocabulary import plural, vocabulary
 
 _PROMPT = "a photo of a {}"
 _SCALE = 117.3
@@ -32,6 +32,9 @@ _POSSIBLE = 0.04
 _CERTAIN = 0.7
 _BAR = 0.8
 """Set so that an absent thing's name matches something on a full table under one time in ten."""
+_NARROW = 3
+"""A name that covers more labels, such as "box", says little about an object."""
+_BENEFIT = 2.5
 _LEAD = 2.0
 """In logits: an object that matches a name this much less than another is not the one meant."""
 
@@ -174,30 +177,43 @@ class Recogniser:
         The bar is higher for an object that clearly shows something, whatever that is.
         """
         rivals = logsumexp(_SCALE * _embeddings(objects) @ self._table.T, axis=1)
-        margin = self.likeness(name, objects) - np.maximum(0.6 * rivals + _BAR, rivals - 7)
+        # A word of two meanings, such as "pitcher", says less to SigLIP than "jug" does.
+        others = [self.likeness(other, objects) - 0.3 for other in _synonyms(name)]
+        likeness = np.max([self.likeness(name, objects), *others], axis=0)
+        margin = likeness - np.maximum(0.6 * rivals + _BAR, rivals - 7)
         if kind := _kind(name):
             margin -= 0.25 * self._penalties(objects)[:, self._covered(kind)].min(axis=1)
         return margin
 
     def meant(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """As `fits`, where the speaker takes such a thing to be there: the best matches win."""
-        margin, known = self.match(name, objects), vocabulary().names
-        labels, found = np.array([item.label for item in objects]), margin > 0
+        name = _unswapped(name)
+        margin, known, kind = self.match(name, objects), vocabulary().names, _kind(name)
+        found, certain = margin > 0, np.zeros(len(objects), bool)
+        if kind:
+            certain = softmax(self.logits(objects), axis=1) @ self._covered(kind) > _CERTAIN
         if name in known:
             fitting = self.fits(name, objects)
-            certain = softmax(self.logits(objects), axis=1) @ self._covered(name) > _CERTAIN
             if (fitting & certain).any():
                 return fitting & (certain | (margin > margin[fitting].max() - _LEAD))
-            found = fitting | (margin > 0)
+            found |= fitting
+        elif kind and not found.any() and len(known[kind]) <= _NARROW:
+            # SigLIP may not know the brand, but it is plainly that kind of thing.
+            found = certain & (margin > -_BENEFIT)
+        elif not kind and _misspelt(name.split()[-1], list(known)):
+            fitting = self.fits(name, objects)
+            if fitting.any() and margin.max() < margin[fitting].max() + _LEAD:
+                return fitting
         if not found.any():
-            spelt = [] if _kind(name) else _misspelt(name.split()[-1], list(known))
-            return self.fits(name, objects) if spelt else found
-        best = np.where(found, margin, -np.inf).argmax()
-        return found & ((margin > margin[best] - _LEAD) | (labels == labels[best]))
+            return found
+        best = int(np.where(found, margin, -np.inf).argmax())
+        twins = np.array([item.label == objects[best].label for item in objects])
+        close = margin > margin[best] - _LEAD
+        return (found & close) | (twins & certain & (margin > margin[best] - 2 * _LEAD))
 
     def fits(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """Which objects could be called `name`, which may be any words."""
-        known = vocabulary().names
+        name, known = _unswapped(name), vocabulary().names
         if name in known:
             exact = np.array([item.label in known[name] for item in objects], bool)
             if exact.any():
@@ -247,6 +263,18 @@ def _kind(name: str) -> str:
     parts = name.partition(" with ")[0].split()
     endings = (" ".join(parts[start:]) for start in range(len(parts)))
     return next((end for end in endings if end in vocabulary().names), "")
+
+
+def _synonyms(label: str) -> list[str]:
+    """The other names that mean this label and no other."""
+    own = [name for name, covered in vocabulary().names.items() if covered == {label}]
+    return sorted(set(own) - {label, *map(plural, own)})
+
+
+def _unswapped(name: str) -> str:
+    """Undoes a swap of letters. Other near misses may be words in their own right."""
+    near = [] if name in vocabulary().names else _misspelt(name, list(vocabulary().names))
+    return next((each for each in near if sorted(each) == sorted(name)), name)
 
 
 def _misspelt(word: str, known: list[str]) -> list[str]:
