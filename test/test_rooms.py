@@ -114,7 +114,7 @@ def test_a_close_or_steep_look_spoils_nothing(house, turn):
 def test_a_glimpse_is_not_shown_but_a_whole_piece_is(house):
     pose, objects = facing(house, "sofa", 2.3), ObjectMap()
     sofa = 1 + [body.category for body in house.bodies].index("sofa")
-    frame, ids = Rover(house, pose + (0, 0, 0.85)).render()
+    frame, ids = Rover(house, np.add(pose, (0, 0, 0.85))).render()
     assert (ids == sofa).sum() > 1000
     for tick in range(10):
         shown = objects.update(replace(frame, stamp=tick / 30))

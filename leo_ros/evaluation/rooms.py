@@ -118,6 +118,7 @@ def _lap(agent: Agent, frames: list[Frame], size: int) -> Callable[[], None]:
         shift = np.eye(4)
         shift[:2, 3] = 12 * np.array(divmod(copy, 6))
         for frame in frames:
+            assert frame.camera_to_world is not None
             pose = shift @ frame.camera_to_world
             agent.observe(replace(frame, camera_to_world=pose, stamp=next(clock) / 2))
             if look:

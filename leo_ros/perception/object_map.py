@@ -378,5 +378,5 @@ def _corner() -> tuple[Frame, Frame]:
     depth[66:100, 50:110] = 2
     rgb = np.where(depth[..., None] == 2, (120, 60, 20), 200).astype(np.uint8)
     pose = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1.0]])
-    image = Frame.from_rgbd(rgb, depth, [[80, 0, 79.5], [0, 80, 59.5], [0, 0, 1]], pose)
+    image = Frame.from_rgbd(rgb, depth, np.array([[80, 0, 79.5], [0, 80, 59.5], [0, 0, 1]]), pose)
     return image, Frame.from_cloud(image.points @ pose[:3, :3].T + pose[:3, 3], image.colors)

@@ -20,7 +20,8 @@ def crowded_room(seed: int) -> House:
     rng = np.random.default_rng([6, seed])
     size = rng.uniform((4.8, 4.4), (6.5, 5.5))
     paint = (int(rng.uniform(200, 230)), int(rng.uniform(200, 220)), int(rng.uniform(190, 215)))
-    structure, bodies = [slab((140, 125, 110), (0, 0, -0.1), (*size, 0))], []
+    structure = [slab((140, 125, 110), (0, 0, -0.1), (*size, 0))]
+    bodies: list[Body] = []
     for side, corner in enumerate(np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * size):
         yaw, length = (side + 1) * np.pi / 2, size[side % 2]
         wall = slab(paint, (-0.1, -length, 0), (0, 0, _HEIGHT))

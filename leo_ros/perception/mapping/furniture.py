@@ -16,6 +16,8 @@ from leo_ros.perception.segmentation.rooms.walls import OVERHEAD
 
 _RANGE, _SHARP = 5.0, 3.5
 """Metres within which things are mapped, and within which depth tells one from the next."""
+_BLUR = 0.15
+"""A noisy camera maps only as far as its depth is good to this many metres."""
 _NEAR = 0.1
 _DRIFT, ABSENCE = 0.4, 4.0
 """Metres by which odometry may misplace what has not been seen for these seconds."""
@@ -45,7 +47,8 @@ class Survey:
         self._nearby = list(before)
         self.owners: dict[Observation, Track] = {}
         self._mixed: set[Observation] = set()
-        observations = [seen for seen in capture.observations if self._range(seen.blob) < _RANGE]
+        reach = min(_RANGE, np.sqrt(_BLUR / max(self._room.noise, 1e-6)))
+        observations = [seen for seen in capture.observations if self._range(seen.blob) < reach]
         observations.sort(key=lambda seen: -seen.blob.span)
         for track in before:
             if now - track.last_seen > ABSENCE:
@@ -64,6 +67,9 @@ class Survey:
     def is_ready(self, seen: Observation, at_once: bool) -> bool:
         """Whether its track is more than a glimpse, and may be shown."""
         track = self.owners[seen]
+        x, y, z = np.ptp(track.blob.bounds, axis=0)
+        if max(x, y) < 0.22 and z > 0.6 and track.kind == FURNITURE:
+            return False  # a door's jamb, or the edge of a cupboard
         if track.sightings >= 2 * _FAMILIAR and self._is_furniture(track):
             return True
         whole = track.has_views or quality(self._capture, seen, track.blob) > 0
@@ -110,6 +116,8 @@ class Survey:
             track = matches[0]
             blurred = self._range(seen.blob) > _SHARP and track.has_views
             for other in matches[1:]:
+                if other.blob.span > 1.5 * seen.blob.span and not _enclosed(other.blob, track.blob):
+                    continue  # a scrap between two pieces does not make them one
                 if _distinct(track, other) or (blurred and not _enclosed(other.blob, track.blob)):
                     other.last_seen = track.last_seen = now
                     self.owners[seen] = track
@@ -149,7 +157,8 @@ class Survey:
         if min(cv2.minAreaRect(_plan(new))[1]) < 0.15 or new.span < 0.5 or _enclosed(new, first):
             return False
         unlike = first.unlike(new) > 0.1 or abs(first.bounds[1, 2] - new.bounds[1, 2]) > 0.3
-        if not unlike or not quality(self._capture, seen, new) or self._range(new) > _SHARP:
+        sure = first.unlike(new) > 0.2 or quality(self._capture, seen, new)
+        if not unlike or not sure or self._range(new) > _SHARP:
             return False
         spots = _plan(track.blob)
         own, other = (cKDTree(_plan(blob)).query(spots)[0] for blob in (first, new))

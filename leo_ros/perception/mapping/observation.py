@@ -109,6 +109,7 @@ class Capture:
         others = ((ids > 0) & (ids != seen.instance)).astype(np.uint8)
         others = (cv2.dilate(others, np.ones((5, 5))) > 0) & (ids != seen.instance)
         others[[0, -1]] = others[:, [0, -1]] = True  # a crop repeats the image's border
+        others |= cv2.inRange(rgb, (0, 0, 0), (0, 0, 0)) > 0  # a cloud's holes have no colour
         bare = spread_colors(rgb[::4, ::4], (~others & (ids == 0))[::4, ::4])
         bare = cv2.resize(bare.astype(np.uint8), ids.shape[::-1])
         return cv2.copyTo(bare, others.astype(np.uint8), rgb.copy())

@@ -8,19 +8,21 @@ import numpy as np
 
 from leo_ros.perception.archive import SavedView
 from leo_ros.perception.mapping.observation import Blob, Capture, Observation
-from leo_ros.perception.mapping.views import Album, _crop, _Shot
+from leo_ros.perception.mapping.views import Album, Shot, crop
 from leo_ros.perception.segmentation.rooms import FURNITURE
 
 _SAME_SIDE = np.cos(np.radians(35))
 _FARTHEST, _FEWEST_PIXELS, _ENOUGH_PIXELS = 4.5, 14, 150
 _MOST_VIEWS = 3
+_POOR = 2.0
+"""The score of a view that any other replaces."""
 
 
 class Portraits(Album):
     """An album that also takes the views of a moving camera in a room."""
 
     def __init__(self, saved: Sequence[SavedView] = ()) -> None:
-        self._shots = [_Shot(s.score, s.direction, Blob(s.points, s.colors), s.view) for s in saved]
+        self._shots = [Shot(s.score, s.direction, Blob(s.points, s.colors), s.view) for s in saved]
 
     def export(self) -> list[SavedView]:
         return [
@@ -31,19 +33,21 @@ class Portraits(Album):
     def consider(self, capture: Capture, seen: Observation, whole: Blob, familiar: bool) -> bool:
         """Drop views that prove partial, and take this one if it is better. Whether any changed."""
         before = self._shots
-        shots = self._shots = [s for s in before if s.blob.span > 0.75 * whole.span]
+        shots = self._shots = [
+            s for s in before if s.blob.span > (0.75 if s.score > _POOR else 0.6) * whole.span
+        ]
         score = quality(capture, seen, whole, familiar)
         direction = capture.sight.eye - seen.blob.centre
         direction = direction / (np.linalg.norm(direction) + 1e-9)
         rival = next((shot for shot in shots if shot.direction @ direction > _SAME_SIDE), None)
         rival = rival or (shots[-1] if len(shots) == _MOST_VIEWS else None)
         needed = max(1.4 * rival.score if rival else 0, 0.7 * shots[0].score if shots else 0)
-        if score <= needed or capture.frame.rgb is None:
+        if score <= max(needed, _POOR if shots else 0) or capture.frame.rgb is None:
             return len(shots) != len(before)
         sample = seen.blob.select(np.arange(0, len(seen.blob.points), 4))
         shots = [
             *(s for s in shots if s is not rival),
-            _Shot(score, direction, sample, _crop(capture, seen)),
+            Shot(score, direction, sample, crop(capture, seen, score > _POOR)),
         ]
         shots.sort(key=lambda shot: -shot.score)
         self._shots = [shot for shot in shots if shot.score > 0.5 * shots[0].score]
@@ -63,7 +67,8 @@ def quality(capture: Capture, seen: Observation, whole: Blob, familiar: bool = F
     if side < _FEWEST_PIXELS or np.linalg.norm(seen.blob.centre - sight.eye) > _FARTHEST:
         return 0
     if seen.blob.span < 0.8 * whole.span:
-        return 0
+        most = familiar and seen.blob.span > 0.65 * whole.span and whole.span > 1.2
+        return _POOR if most else 0
     # Registration leaves a blank frame round the depth, so look for the last reading.
     rows, columns = np.s_[top : bottom + 1], np.s_[left : right + 1]
     margins = (
@@ -89,7 +94,8 @@ def is_scrap(capture: Capture, seen: Observation) -> bool:
     room = capture.found.room
     if room is None or capture.found.camera is None or capture.roaming:
         return False
-    return room.kinds[seen.instance] == FURNITURE and _hidden(capture, seen, False) > 0.25
+    small = room.kinds[seen.instance] == FURNITURE and seen.blob.span < 1.3
+    return small and _hidden(capture, seen, False) > 0.25
 
 
 def _hidden(capture: Capture, seen: Observation, afloat: bool) -> float:

@@ -17,7 +17,7 @@ _SAME_SIDE = np.cos(np.radians(40))
 _CLEARLY_BETTER = 1.3
 
 
-class _Shot(NamedTuple):
+class Shot(NamedTuple):
     score: float
     direction: np.ndarray
     blob: Blob
@@ -28,7 +28,7 @@ class Album:
     """Every new view costs an embedding, so one is taken only when it tells something new."""
 
     def __init__(self) -> None:
-        self._shots: list[_Shot] = []
+        self._shots: list[Shot] = []
 
     @property
     def views(self) -> tuple[View, ...]:
@@ -48,9 +48,9 @@ class Album:
             shots = [shot for shot in shots if shot is not rival]
         elif shots and score < 0.6 * shots[0].score:
             return
-        view = _crop(capture, seen) if capture.found.camera else _render(capture, seen, direction)
+        view = crop(capture, seen) if capture.found.camera else _render(capture, seen, direction)
         sample = seen.blob.select(np.arange(0, len(seen.blob.points), 4))
-        shots = sorted([*shots, _Shot(score, direction, sample, view)], key=lambda s: -s.score)
+        shots = sorted([*shots, Shot(score, direction, sample, view)], key=lambda s: -s.score)
         self._shots = [shot for shot in shots if shot.score > 0.4 * shots[0].score]
 
 
@@ -64,7 +64,8 @@ def _score(capture: Capture, seen: Observation) -> float:
     return score
 
 
-def _crop(capture: Capture, seen: Observation) -> View:
+def crop(capture: Capture, seen: Observation, whole: bool = True) -> View:
+    """Unless `seen` is the `whole` object, what lies beside it may be the rest."""
     assert capture.frame.rgb is not None
     top, left, bottom, right = seen.window.tolist()
     room = max(bottom - top, right - left) // 4 + 2
@@ -75,7 +76,7 @@ def _crop(capture: Capture, seen: Observation) -> View:
     x, y, width, height = cv2.boundingRect(mask)
     side = int(1.15 * max(width, height)) + 4
     x, y = x + (width - side) // 2, y + (height - side) // 2
-    rgb = capture.isolate(seen) if capture.found.room else capture.frame.rgb
+    rgb = capture.isolate(seen) if capture.found.room and whole else capture.frame.rgb
     image = _square(rgb, top + y, left + x, side, cv2.BORDER_REPLICATE)
     mask = _square(mask, y, x, side, cv2.BORDER_CONSTANT)
     if side > SIDE:

@@ -38,16 +38,18 @@ class Room:
     walls: list[Panel]
     kinds: list[int]
     """By instance, from 0."""
+    noise: float = 0.0
+    """As `Samples.noise`."""
 
 
 def find_room(
     frame: Frame, camera: Pinhole | None, ignore: np.ndarray | None, floor: float | None
 ) -> Room | None:
     """None unless the frame shows a room. `floor` is its height in earlier posed frames."""
-    usable = frame.valid if ignore is None else frame.valid & ~ignore
-    if not may_be_room(frame, camera) or (floor is None and np.count_nonzero(usable) < 1000):
+    if not may_be_room(frame, camera):
         return None
-    if camera is None and np.count_nonzero(usable) < 1000:
+    usable = frame.valid if ignore is None else frame.valid & ~ignore
+    if (camera is None or floor is None) and np.count_nonzero(usable) < 1000:
         return None
     samples = from_image(frame, camera, ignore) if camera else from_scan(frame, ignore)
     pose = frame.camera_to_world
@@ -81,14 +83,15 @@ def find_room(
         if own.sum() > 50:
             found.append((np.flatnonzero(own), kind))
             loose &= ~own
-    for piece in find_pieces(samples, loose):
+    for piece in find_pieces(samples, loose & (samples.points[:, 2] < OVERHEAD + 0.1)):
         if piece.rides or piece.low[2] < OVERHEAD - 0.2:
             found.append((piece.index, RIDER if piece.rides else FURNITURE))
     found = sorted(found, key=lambda each: -len(each[0]))[:_MOST_INSTANCES]
     labels = np.zeros(len(loose), np.int32)
     for number, (index, _) in enumerate(found, 1):
         labels[index] = number
-    return Room(samples.spread(labels), level, floor, walls, [0, *(kind for _, kind in found)])
+    kinds = [0, *(kind for _, kind in found)]
+    return Room(samples.spread(labels), level, floor, walls, kinds, samples.noise)
 
 
 def _ceiling(samples: Samples) -> np.ndarray:

@@ -66,8 +66,8 @@ def find_pieces(samples: Samples, loose: np.ndarray) -> list[Piece]:
                 groups[piece.index], piece.rides = 0, True
                 riders.append(piece)
     rest = _components(samples, groups)
+    rest = [part for piece in rest for part in _cut(samples, piece)]
     if scan:
-        rest = [part for piece in rest for part in _cut(samples, piece)]
         rest = [part for piece in rest for part in _split_row(samples, piece)]
     pieces = _gather(tables + rest, scan) + riders
     return [p for p in pieces if len(p.index) >= 12 and p.span > (0.08 if p.rides else 0.15)]
@@ -87,7 +87,9 @@ def _stands_on(piece: Piece, top: Top, scan: bool) -> bool:
 
 
 def _cut(samples: Samples, piece: Piece) -> list[Piece]:
-    parts = members(cut(piece.points, samples.colors[piece.index]))
+    parts = members(cut(piece.points, samples.colors[piece.index], samples.eye is None))
+    if len(parts) == 1:
+        return [piece]
     return [Piece(piece.index[own], piece.points[own]) for own in parts]
 
 

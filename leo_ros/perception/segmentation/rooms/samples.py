@@ -42,6 +42,8 @@ class Samples:
     eye: np.ndarray | None
     spread: Callable[[np.ndarray], np.ndarray]
     """From a label for each sample to one for each pixel or point."""
+    noise: float = 0.0
+    """Of a depth image: how far a reading at 1 m may be off. It grows with the square of range."""
 
     def connect(self, groups: np.ndarray) -> np.ndarray:
         """Components, numbered from 1, within each non-zero group; 0 elsewhere."""
@@ -60,14 +62,15 @@ def from_image(frame: Frame, camera: Pinhole, ignore: np.ndarray | None) -> Samp
     depth = depth if ignore is None else np.where(ignore, np.float32(0), depth)
     stride = max(1, round(np.sqrt(depth.size / _CELLS)))
     picked = np.s_[stride // 2 :: stride, stride // 2 :: stride]
-    coarse = np.ascontiguousarray(depth[picked])
+    coarse = _thin(depth, stride)
+    noise = max(3 * _noise(coarse), 0.004)
     index = np.flatnonzero(coarse > 0)
     cells = np.full(coarse.shape, -1, np.int32)
     cells.flat[index] = np.arange(len(index))
     to_pixel = [[stride, 0, stride // 2], [0, stride, stride // 2], [0, 0, 1]]
     rays = camera.axes.T @ np.linalg.inv(camera.K) @ to_pixel
     pitch, ranges = stride / float(camera.K[0, 0]), coarse.take(index)
-    points, normals = _surface(coarse, cells, len(index), rays, pitch)
+    points, normals = _surface(coarse, cells, len(index), rays, pitch, noise)
     colors = np.zeros(points.shape, np.uint8)
     if frame.rgb is not None:
         colors = (
@@ -77,11 +80,20 @@ def from_image(frame: Frame, camera: Pinhole, ignore: np.ndarray | None) -> Samp
         points + camera.eye.astype(np.float32),
         normals,
         colors,
-        0.02 + 0.004 * np.minimum(ranges, 7) ** 2,
+        np.minimum(0.02 + noise * ranges**2, 0.3),
         _link(cells, points, colors, ranges, pitch),
         camera.eye,
         lambda labels: _spread(np.append(labels, 0)[cells].astype(np.int32), coarse, depth, stride),
+        noise,
     )
+
+
+def _noise(depth: np.ndarray) -> float:
+    """The standard deviation of inverse depth, which on a plane is linear along a row."""
+    a, b, c = depth[::3, :-10], depth[::3, 5:-5], depth[::3, 10:]
+    known = (a > 0) & (b > 0) & (c > 0)
+    bends = np.sort(np.abs(1 / a[known] - 2 / b[known] + 1 / c[known]))
+    return float(bends[int(0.4 * len(bends))] / 1.28) if len(bends) > 100 else 0.0
 
 
 def from_scan(frame: Frame, ignore: np.ndarray | None) -> Samples:
@@ -98,7 +110,7 @@ def from_scan(frame: Frame, ignore: np.ndarray | None) -> Samples:
     if frame.rgb is not None:
         colors = frame.rgb.reshape(-1, 3).take(index[first], axis=0)
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
-    gaps, near = tree.query(points, min(_NEIGHBOURS, len(points) - 1) + 1)
+    gaps, near = tree.query(points, np.arange(min(_NEIGHBOURS + 1, len(points))) + 1)
     # Links reach farther where all is sparse, but not from a stray point to a dense surface.
     local = gaps[:, min(5, gaps.shape[1] - 1)]
     reach = np.clip(1.35 * np.minimum(local[:, None], local[near]), 1.6 * voxel, 8 * voxel)
@@ -122,14 +134,44 @@ def _normals(points: np.ndarray, near: np.ndarray) -> np.ndarray:
     for i in range(len(points)):
         for k in range(count):
             j = near[i, k]
-            around[3 * k], around[3 * k + 1], around[3 * k + 2] = j, near[j, -1], near[j, -2]
+            around[3 * k], around[3 * k + 1], around[3 * k + 2] = (
+                j,
+                near[j, -1],
+                near[j, max(count - 2, 0)],
+            )
         fit_plane(points, around, planes, i)
     return planes[:, :3].copy()
 
 
 @kernel
+def _thin(depth: np.ndarray, stride: int) -> np.ndarray:
+    """Every few pixels, without those that a camera leaves flying between near and far."""
+    coarse = depth[stride // 2 :: stride, stride // 2 :: stride].copy()
+    for v in range(coarse.shape[0]):
+        for u in range(coarse.shape[1]):
+            y, x = v * stride + stride // 2, u * stride + stride // 2
+            if not (3 <= y < depth.shape[0] - 3 and 3 <= x < depth.shape[1] - 3):
+                continue
+            for down, right in ((0, 1), (1, 0)):
+                before, after = depth[y - down, x - right], depth[y + down, x + right]
+                flying = min(before, after) < depth[y, x] < max(before, after)
+                # A top near the camera's height is a ramp too, but a shallow one.
+                flying &= not down or abs(after - before) > 0.15 * depth[y, x]
+                for sign in (-1, 1):
+                    step = depth[y, x] / depth[y + sign * down, x + sign * right] - 1
+                    if not flying or not 0.012 < abs(step) < 100:
+                        flying = False
+                        break
+                    further = depth[y, x] / depth[y + 3 * sign * down, x + 3 * sign * right] - 1
+                    flying &= abs(further - 3 * step) > 0.6 * abs(step)
+                if flying:
+                    coarse[v, u] = 0
+    return coarse
+
+
+@kernel
 def _surface(
-    depth: np.ndarray, cells: np.ndarray, count: int, rays: np.ndarray, pitch: float
+    depth: np.ndarray, cells: np.ndarray, count: int, rays: np.ndarray, pitch: float, noise: float
 ) -> tuple:
     """Points from the eye, and normals from a window that widens with the noise of range."""
     height, width = depth.shape
@@ -145,7 +187,7 @@ def _surface(
             i = cells[v, u]
             if i < 0:
                 continue
-            step = min(int(1 + 0.005 * depth[v, u] / pitch), 4)
+            step = min(int(1 + 1.25 * noise * depth[v, u] / pitch), 5)
             reach = (0.03 + 7 * step * pitch * depth[v, u]) ** 2
             n = x = y = z = xx = xy = xz = yy = yz = zz = 0.0
             for row in (v - step, v, v + step):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -96,7 +97,7 @@ def find_fittings(
     index = np.flatnonzero(own)
     odd = np.zeros(len(own), bool)
     odd[index] = _repainted(samples.colors, index, wall.paint)
-    if wall.length < 1.2 or not 25 < odd.sum() < 0.6 * len(index):
+    if wall.length < 1.2 or not 25 < odd.sum() < 0.75 * len(index):
         return []
     found, (along, ahead), height = [], wall.locate(samples.points), samples.points[:, 2]
     own = own | (loose & (ahead < 0) & (ahead > -0.35))  # a door may be set deep
@@ -134,14 +135,15 @@ def _panels(samples: Samples) -> list[Panel]:
         along = a * points[own, 1] - b * points[own, 0]
         own, along = own[np.argsort(along)], np.sort(along)
         breaks = [0, *(np.flatnonzero(np.diff(along) > 0.45) + 1).tolist(), len(own)]
-        for first, last in zip(breaks, breaks[1:], strict=False):
+        for first, last in pairwise(breaks):
             if last - first < 8:
                 continue
             run, trim = own[first:last], (last - first) // 100
             heights = np.sort(points[run, 2])
             start, end, top = along[first + trim], along[last - 1 - trim], heights[-1 - trim]
             if end - start > 0.08 and top - heights[trim] > (0.3 if scan else 0.05):
-                paint = np.sort(samples.colors[index[run]], axis=0)[len(run) // 2] + 5.0
+                # Walls are lighter than their doors, which may fill most of what is seen.
+                paint = np.sort(samples.colors[index[run]], axis=0)[int(0.75 * len(run))] + 5.0
                 panels.append(
                     Panel(np.array([a, b]), offset, start, end, heights[trim], top, paint)
                 )
@@ -198,9 +200,10 @@ def _stands_out(panel: Panel, others: list[Panel], scan: bool) -> float:
     for wall in others:
         along, ahead = wall.locate(panel.ends)
         parallel = wall.normal @ panel.normal > 0.97 and wall.beside(along, 0.9).any()
-        if parallel and 0.15 < ahead.mean() < 0.95 and wall.top > panel.top - 0.15:
-            if _tint(wall, panel) > 0.015 or (scan and wall.top > panel.top + 0.15):
-                return float(ahead.mean())
+        if not parallel or not 0.15 < ahead.mean() < 0.95 or wall.top < panel.top - 0.15:
+            continue
+        if _tint(wall, panel) > 0.015 or (scan and wall.top > panel.top + 0.15):
+            return float(ahead.mean())
     return 0
 
 
