@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,14 +13,13 @@ import numpy as np
 
 from leo_ros.errors import InputError, ModelError, NotFound
 from leo_ros.models import catalog
-from leo_ros.models.leo.actions import Step
-from leo_ros.models.leo.query import MOTIONS, Query
+from leo_ros.models.leo.query import GOALS, MOTIONS, Query
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
 from leo_ros.perception import archive, object_map
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.occupancy import Floor, Occupancy
-from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.perception.scene import GLIMPSE, Scene, SceneObject
 from leo_ros.perception.vocabulary import words
 from leo_ros.profiles import Profile, load_profile
 from leo_ros.sensors.frame import Frame
@@ -32,6 +31,7 @@ from leo_ros.skills.grounding import Grounder
 from leo_ros.skills.search import Search
 from leo_ros.skills.task import Task
 from leo_ros.skills.token_policy import TokenPolicy
+from leo_ros.skills.token_search import TokenSearch
 from leo_ros.skills.tools import Tool
 
 if TYPE_CHECKING:
@@ -86,7 +86,8 @@ class Agent:
     def scene(self, look: bool = True) -> Scene:
         """The map now. Without `look` it comes at once, and new objects are not yet labelled."""
         with self._mapping:
-            scene = self._map.scene()
+            scene, frame = self._map.scene(), self._frame
+        scene = replace(scene, glimpse=frame and frame.thumbnail(GLIMPSE))
         return self.recogniser.label(scene, look)
 
     @property
@@ -181,7 +182,10 @@ class Agent:
             if query.intent not in MOTIONS:
                 raise InputError("That does not ask me to move anything.")
             _require_sure(query)
-            task = Task(query, grounder, tool, self._motion(said))
+            motion: Callable[..., manipulation.Action | None] = manipulation.motion
+            if self.profile.head == "tokens":
+                motion = TokenPolicy(self._head(self.nano.write_step, said))
+            task = Task(query, grounder, tool, motion)
             if (action := task.first) is not None:
                 memory = self._conversations[conversation]
                 self._conversations[conversation] = memory.after(query, (action.object_id,))
@@ -193,16 +197,19 @@ class Agent:
         radius: float = Limits.radius,
         scene: Scene | None = None,
         conversation: str | None = "",
-    ) -> Search:
+    ) -> Search | TokenSearch:
         """Reads a goal such as "find a bed", for a robot of that radius."""
         said = check_text(text)
         scene = scene or self.scene()
         with self._thinking:
             query, grounder, _ = self._understand(said, scene, conversation)
-        if query.intent not in ("go", "where") or not query.thing.terms:
+        if query.intent not in GOALS or not query.thing.terms:
             raise InputError("That does not name a thing to go to.")
         _require_sure(query)
-        return Search(query.thing, self.recogniser, radius, grounder.previous)
+        search = Search(query.thing, self.recogniser, radius, grounder.previous)
+        if self.profile.head == "pointer":
+            return search
+        return TokenSearch(search, self._head(self.nano.choose_move, said))
 
     def warm_up(self, perception: bool = True, model: bool = True) -> None:
         """Downloads, exports, compiles and loads now what would otherwise delay the first call."""
@@ -228,16 +235,14 @@ class Agent:
     def _object_model(self) -> Any:
         return catalog.object_model(self.profile)
 
-    def _motion(self, said: list[str]) -> Callable[..., manipulation.Action | None]:
-        if self.profile.head == "pointer":
-            return manipulation.motion
+    def _head(self, method: Callable[..., Any], said: list[str]) -> Callable[..., Any]:
+        """One of nano's token heads, tied to a sentence."""
 
-        def write(graph: SceneGraph, notes: Sequence[str | int], past: Sequence[Step]) -> Step:
+        def call(graph: SceneGraph, *arguments: Any) -> Any:
             with self._thinking:
-                context = self.nano.see(graph, self.recogniser)
-                return self.nano.write_step(graph, context, said, notes, past)
+                return method(graph, self.nano.see(graph, self.recogniser), said, *arguments)
 
-        return TokenPolicy(write)
+        return call
 
     def _ask_object(self, text: str, object_id: int, scene: Scene, frame: Frame | None) -> Answer:
         chosen = [item for item in scene.objects if object_id in (0, item.id)]

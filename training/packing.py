@@ -7,19 +7,26 @@ is paid for once.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from leo_ros.models.leo import inputs, token_head
+from leo_ros.models.leo.actions import DRIVING
 from leo_ros.models.leo.nano import Context, Nano, Pieces
 from leo_ros.models.leo.nano_inputs import ObjectInputs, table_places
 from leo_ros.models.leo.query import CHOICES, TAGS
 from leo_ros.models.recognition import Recogniser
+from leo_ros.perception.graph import SceneGraph
 
+from .drives import Turn
 from .episodes import Decision
 from .samples import Sample
+
+T = TypeVar("T")
 
 
 def encode_scene(model: Nano, objects: ObjectInputs) -> Context:
@@ -83,32 +90,53 @@ def losses(
 def action_loss(
     model: Nano, recogniser: Recogniser, decisions: Iterator[Decision], length: int
 ) -> Tensor:
-    """Takes decisions until the row holds `length` tokens. Each brings a scene of its own."""
+    def prompts() -> Iterator[tuple[Context, tuple[Tensor, list[int]]]]:
+        for x in decisions:
+            scene, ids = _frozen(model, x.graph, recogniser), token_head.spell(x.step)
+            scene, waves = model.acting(scene, table_places(x.graph), x.words, x.past, x.notes)
+            prompt = scene.prompt + model.actions(ids[:-1], scene.tokens)
+            yield replace(scene, prompt=prompt), (waves, ids)
+
+    results = _side_by_side(model, prompts(), length)
+    logits = torch.cat([model.token_head(states, waves) for states, (waves, _) in results])
+    return cross_entropy(logits, torch.tensor([id for _, (_, ids) in results for id in ids]))
+
+
+def move_loss(model: Nano, recogniser: Recogniser, turns: Iterator[Turn], length: int) -> Tensor:
+    def prompts() -> Iterator[tuple[Context, int]]:
+        for x in turns:
+            scene = _frozen(model, x.graph, recogniser)
+            yield model.driving(scene, x.graph, x.words, x.target, x.past), DRIVING.index(x.move)
+
+    results = _side_by_side(model, prompts(), length)
+    logits = torch.stack([model.move_head(states) for states, _ in results])
+    return cross_entropy(logits, torch.tensor([move for _, move in results]))
+
+
+@torch.no_grad()
+def _frozen(model: Nano, graph: SceneGraph, recogniser: Recogniser) -> Context:
+    return encode_scene(model, ObjectInputs.of(graph, recogniser, model.config.pointnet.points))
+
+
+def _side_by_side(
+    model: Nano, prompts: Iterator[tuple[Context, T]], length: int
+) -> list[tuple[Tensor, T]]:
+    """Takes prompts, each on a scene of its own, until the row is full. Gives each its states."""
     pieces: Pieces = []
     tables: list[Tensor] = []
     positions: list[int] = []
-    owners, samples, targets = [], [], []
-    for decision in decisions:
-        graph, ids = decision.graph, token_head.spell(decision.step)
-        with torch.no_grad():
-            objects = ObjectInputs.of(graph, recogniser, model.config.pointnet.points)
-            scene = encode_scene(model, objects)
-        scene, waves = model.acting(
-            scene, table_places(graph), decision.words, decision.past, decision.notes
-        )
-        own = scene.prompt + model.actions(ids[:-1], scene.tokens)
-        earlier = sum(map(len, tables))
+    owners, taken = [], []
+    for context, label in prompts:
+        earlier, own = sum(map(len, tables)), context.prompt
+        taken.append((slice(len(pieces), len(pieces) + len(own)), label))
         pieces += [piece - earlier if piece < 0 else piece for piece in own]
-        tables.append(scene.tokens)
+        tables.append(context.tokens)
         owners += [len(tables)] * len(own)
         positions += range(len(own))
-        samples.append((slice(len(pieces) - len(own), len(pieces)), waves))
-        targets += ids
         if len(pieces) >= length:
             break
     features, _ = _run(model, pieces, torch.cat(tables), owners, positions, speak=False)
-    logits = torch.cat([model.token_head(features[rows], waves) for rows, waves in samples])
-    return cross_entropy(logits, torch.tensor(targets))
+    return [(features[rows], label) for rows, label in taken]
 
 
 def _run(

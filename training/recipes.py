@@ -19,7 +19,7 @@ from leo_ros.perception.colors import COLORS
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.sim import layouts
 
-from . import episodes, loop, packing
+from . import drives, episodes, loop, packing
 from .samples import Sample, Sampler
 
 STEPS = 3600
@@ -80,6 +80,10 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
         yield {"tokens": packing.action_loss(model, sampler.recogniser, decisions, ROW) / 2}
         yield from tune(rng)  # The adapters are shared, so language is rehearsed.
 
+    def drive(rng: Random) -> Iterator[dict[str, Tensor]]:
+        turns = drives.turns(sampler, np.random.default_rng(rng.getrandbits(63)))
+        yield {"move": packing.move_loss(model, sampler.recogniser, turns, 2 * ROW)}
+
     shape_parts = [*model.pointnet.parameters(), *model.shape_head.parameters()]
     model.train()
     shapes = loop.Stage(
@@ -95,6 +99,9 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
         loop.Stage("act", max(steps // 4, 1), 7e-4, rest, act),
     ):
         loop.run(stage, state, checkpoints, lambda: nano_weights.save(model, out))
+    model.requires_grad_(False)
+    head = list(model.move_head.requires_grad_().parameters())
+    loop.run(loop.Stage("drive", max(steps // 4, 1), 1.5e-3, head, drive), state, checkpoints, bool)
     nano_weights.save(model, out)
 
 

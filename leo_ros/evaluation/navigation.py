@@ -6,6 +6,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,17 +17,15 @@ from tqdm import tqdm
 from leo_ros.agent import Agent
 from leo_ros.errors import LeoError, NotFound
 from leo_ros.models.leo.query import Phrase, Term
-from leo_ros.perception import occupancy
 from leo_ros.perception.vocabulary import vocabulary
-from leo_ros.sim import furniture, house
+from leo_ros.sim import furniture
 from leo_ros.sim.house import House, make_house
 from leo_ros.sim.outing import drive
 from leo_ros.sim.rover import RADIUS, Rover
-from leo_ros.skills.routes import distances
 from leo_ros.skills.search import Search
 
 log = logging.getLogger(__name__)
-MODES = ("mapped", "unmapped", "frontier")
+MODES = ("mapped", "unmapped", "frontier", "tokens")
 MAX_STEPS = 500
 _NEAR, _PIXELS, _PER_HOUSE = 1.0, 100, 5
 _GOALS = ("find a {}", "go to the {}", "take me to a {}", "drive to the {}")
@@ -35,20 +34,26 @@ _GOALS = ("find a {}", "go to the {}", "take me to a {}", "drive to the {}")
 def evaluate(
     episodes: int = 100, seed: int = 0, profile: str = "nano", modes: Sequence[str] = MODES
 ) -> dict[str, float]:
-    """Every mode gets the same goals. `frontier` is `unmapped` with nearest-frontier search."""
+    """Every mode gets the same goals.
+
+    `frontier` is `unmapped` with nearest-frontier search; `tokens` is `mapped` with the paper's
+    policy.
+    """
     agent, rows = Agent(profile), defaultdict(list)
+    default, on_map = agent.profile, {"mapped", "tokens"}
     collisions = 0
     with TemporaryDirectory() as folder:
         toured = Path(folder) / "house.map"
         for number in tqdm(range(episodes), "episodes", disable=None):
             if number % _PER_HOUSE == 0:
                 home = make_house(seed + number // _PER_HOUSE)
-                if "mapped" in modes:
+                if on_map & {*modes}:
                     collisions += tour(agent, home).collisions
                     agent.save(toured)
             name, text, start, shortest = set_goal(home, np.random.default_rng([seed, number]))
             for mode in modes:
-                agent.load(toured) if mode == "mapped" else agent.reset()
+                agent.load(toured) if mode in on_map else agent.reset()
+                agent.profile = replace(default, head="tokens") if mode == "tokens" else default
                 rover = Rover(home, start, number)
                 success = _attempt(agent, rover, text, mode != "frontier") and reached(rover, name)
                 rows[f"{mode}_success"].append(success)
@@ -70,12 +75,7 @@ def evaluate(
 def tour(agent: Agent, home: House) -> Rover:
     """The agent maps a house by itself, searching for what no house has."""
     agent.reset()
-    rover = Rover(
-        home,
-        np.array(
-            [*_spots(home)[np.unravel_index(home.clearance.argmax(), home.clearance.shape)], 0]
-        ),
-    )
+    rover = Rover(home, np.array([*home.spots.reshape(-1, 2)[home.clearance.argmax()], 0]))
     search = Search(Phrase((Term("giraffe"),)), agent.recogniser, RADIUS)
     with suppress(NotFound):
         for _ in islice(drive(agent, rover, search), MAX_STEPS):
@@ -85,19 +85,14 @@ def tour(agent: Agent, home: House) -> Rover:
 
 def set_goal(home: House, rng: np.random.Generator) -> tuple[str, str, np.ndarray, float]:
     """A category, the words, a start at least 1 m from success, and the shortest way from it."""
-    spots, names = _spots(home), sorted({x.category for x in home.bodies} & {*furniture.CATEGORIES})
-    cost = np.where(home.clearance > RADIUS, house.CELL / occupancy.CELL, np.inf)
+    names = sorted({body.category for body in home.bodies} & {*furniture.CATEGORIES})
     while True:
-        name, done = str(rng.choice(names)), np.zeros(cost.shape, bool)
-        for body in (home.bodies[id - 1] for id in _ids(home, name)):
-            middle = body.bounds[:, :2].mean(axis=0)
-            low, high = next(x for x in home.rooms if ((x[0] < middle) & (middle < x[1])).all())
-            done |= (body.distance(spots) < _NEAR) & ((low < spots) & (spots < high)).all(axis=2)
-        length = distances(cost, np.argwhere(done & np.isfinite(cost)), np.inf)
+        name = str(rng.choice(names))
+        length = home.ways([home.bodies[id - 1] for id in _ids(home, name)], _NEAR, RADIUS)
         starts = np.argwhere(np.isfinite(length) & (length > 1) & (home.clearance > 0.4))
         if len(starts):
             cell = tuple(rng.choice(starts))
-            pose = np.array([*spots[cell], rng.uniform(-np.pi, np.pi)])
+            pose = np.array([*home.spots[cell], rng.uniform(-np.pi, np.pi)])
             return name, rng.choice(_GOALS).format(name), pose, float(length[cell])
 
 
@@ -112,7 +107,8 @@ def _attempt(agent: Agent, rover: Rover, text: str, guided: bool) -> bool:
     """Whether the agent says that it has arrived."""
     try:
         search = agent.search(text, RADIUS, conversation=None)
-        search.guided = guided
+        if isinstance(search, Search):
+            search.guided = guided
         return any(x.stage == "arrived" for x in islice(drive(agent, rover, search), MAX_STEPS))
     except LeoError as error:
         log.debug("%s", error)
@@ -123,7 +119,3 @@ def _ids(home: House, name: str) -> list[int]:
     """An armchair is a chair too."""
     meant = vocabulary().names[name]
     return [id for id, body in enumerate(home.bodies, 1) if body.category in meant]
-
-
-def _spots(home: House) -> np.ndarray:
-    return (np.moveaxis(np.indices(home.clearance.shape), 0, -1) + 0.5) * house.CELL

@@ -61,7 +61,7 @@ class Profile:
     acting: Path = Path(__file__).parents[1] / "weights" / "nano"
     """The folder of nano's weights."""
     head: Literal["pointer", "tokens"] = "pointer"
-    """What gives the poses: geometry after the pointer head, or the paper's action tokens."""
+    """What gives the motions: geometry after the pointer head, or the paper's action tokens."""
     runtime: RuntimeSettings = RuntimeSettings()  # noqa: RUF009 (it is frozen)
     scene_model: LeoSpec | None = None
     """Talks about the scene. None: nano does."""

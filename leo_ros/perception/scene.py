@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+GLIMPSE = (24, 32)
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -49,3 +51,5 @@ class Scene:
     """4x4 pose at the sensor, levelled: x where it looks, y to its left, z up."""
     stamp: float | None = None
     frame_id: str = ""
+    glimpse: np.ndarray | None = field(default=None, repr=False)
+    """The newest image, as `Frame.thumbnail(GLIMPSE)` gives it: nano's ego image."""

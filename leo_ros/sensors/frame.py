@@ -90,6 +90,16 @@ class Frame:
         wanted = True if ignore is None else np.asarray(ignore)[every] == 0
         return points[np.isfinite(points[..., 2]) & wanted]
 
+    def thumbnail(self, shape: tuple[int, int]) -> np.ndarray | None:
+        """`shape` + (4,) uint8: colour, and 100 over the depth in metres. None for a cloud."""
+        if self.depth is None:
+            return None
+        steps = zip(self.shape, shape, strict=True)
+        at = np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in steps))
+        depth = self.depth[at]
+        rgb = np.full((*shape, 3), 128) if self.rgb is None else self.rgb[at]
+        return np.dstack([rgb, (depth > 0) * 100 / depth.clip(0.4)]).astype(np.uint8)
+
     def _project(self, step: int) -> np.ndarray:
         assert self.depth is not None and self.K is not None
         rows = np.arange(0, self.depth.shape[0], step, dtype=np.float32)[:, None]

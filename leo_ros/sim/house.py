@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from leo_ros.perception import occupancy
 from leo_ros.sim.camera import Model, Stage, placed
 from leo_ros.sim.furniture import make_piece
 from leo_ros.sim.shapes import make_mesh
 from leo_ros.sim.tabletop import COLORS, Color
+from leo_ros.skills.routes import distances
 
 CELL = 0.025
 """Of the true floor plan, in metres."""
@@ -87,6 +89,22 @@ class House:
         for (x0, y0), (x1, y1) in np.round(self.obstacles / CELL).astype(int).clip(0):
             free[x0:x1, y0:y1] = 0
         return CELL * cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+
+    @cached_property
+    def spots(self) -> np.ndarray:
+        """The x and y of each cell of the floor plan."""
+        return (np.moveaxis(np.indices(self.clearance.shape), 0, -1) + 0.5) * CELL
+
+    def ways(self, bodies: list[Body], reach: float, radius: float) -> np.ndarray:
+        """From each cell, how far a round robot drives to be within reach of one, in its room."""
+        there = np.zeros(self.clearance.shape, bool)
+        for body in bodies:
+            middle = body.bounds[:, :2].mean(axis=0)
+            low, high = next(x for x in self.rooms if ((x[0] < middle) & (middle < x[1])).all())
+            inside = ((low < self.spots) & (self.spots < high)).all(axis=2)
+            there |= inside & (body.distance(self.spots) < reach)
+        cost = np.where(self.clearance > radius, CELL / occupancy.CELL, np.inf)
+        return distances(cost, np.argwhere(there & np.isfinite(cost)), np.inf)
 
     def gap(self, spot: np.ndarray) -> float:
         """The exact distance from a spot to the nearest obstacle."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from leo_ros.sim.rover import RADIUS, Rover
 from leo_ros.skills import driving
 from leo_ros.skills.driving import Driver, Limits
 from leo_ros.skills.search import Decision, Search
+from leo_ros.skills.token_search import TokenSearch
 
 LIMITS = Limits(radius=RADIUS)
 STEP, TURN = 0.25, np.radians(30)
@@ -18,13 +19,11 @@ STEP, TURN = 0.25, np.radians(30)
 _TICK, _PATIENCE = 0.05, 40
 
 
-def drive(
-    agent: Agent, rover: Rover, search: Search, observe: Callable[[], object] | None = None
-) -> Iterator[Decision]:
+def drive(agent: Agent, rover: Rover, search: Search | TokenSearch) -> Iterator[Decision]:
     """One decision for each step, until the robot has arrived. Raises NotFound."""
     driver = Driver(LIMITS)
     while True:
-        observe() if observe else agent.observe(rover.render()[0])
+        agent.observe(rover.render()[0])
         floor = agent.floor()
         decision = search.decide(agent.scene(), floor, rover.odometry)
         yield decision

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -69,10 +68,8 @@ class Search:
             # Close up, a thing may no longer look like itself.
             stage = "arrived" if driving.arrived(pose, last.route) else "approach"
             return Decision(stage, last.route, last.target)
-        routes, targets = Routes(floor, pose[:2], self.radius), []
-        with suppress(Absent):  # The landmark is not mapped yet.
-            grounder = Grounder(SceneGraph(scene), self._recogniser, self._previous)
-            targets = [scene.objects[index] for index in grounder.every(self.phrase)]
+        routes = Routes(floor, pose[:2], self.radius)
+        targets = [scene.objects[index] for index in self.targets(SceneGraph(scene))]
         self._last = (
             self._approach(targets, scene, routes)
             or self._look_round(routes, pose)
@@ -86,6 +83,13 @@ class Search:
             such = "such " * (self.phrase.relation != "none")
             raise NotFound(f"I have looked everywhere I can reach, and found no {such}{name}.")
         return self._last
+
+    def targets(self, graph: SceneGraph) -> list[int]:
+        """Indices of the mapped objects that fit the goal."""
+        try:
+            return list(Grounder(graph, self._recogniser, self._previous).every(self.phrase))
+        except Absent:  # Its landmark is not mapped yet.
+            return []
 
     def _approach(
         self, targets: list[SceneObject], scene: Scene, routes: Routes

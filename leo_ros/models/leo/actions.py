@@ -10,6 +10,8 @@ from typing import NamedTuple
 from leo_ros.errors import InputError
 
 MOVES = ("stop", "forward", "backward", "left", "right", "look_up", "look_down", "grab")
+DRIVING = ("stop", "forward", "left", "right")
+"""The moves that navigation uses."""
 BINS = (320, 160, 36)
 """Along y, along x, and of yaw."""
 CORNER = (0.25, -0.5)

@@ -13,12 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from leo_ros.models.leo import token_head
-from leo_ros.models.leo.actions import Step, TablePose
+from leo_ros.models.leo.actions import DRIVING, HISTORY, Step, TablePose
 from leo_ros.models.leo.config import LeoConfig, LoraConfig, PointNetConfig, SceneConfig
 from leo_ros.models.leo.model import Leo
+from leo_ros.models.leo.move_head import MoveHead
 from leo_ros.models.leo.nano_inputs import APPEARANCE, SHAPES, ObjectInputs
 from leo_ros.models.leo.pointer import PointerHead
 from leo_ros.perception.colors import COLORS
+from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.vocabulary import join
 
 Pieces = list[int]
@@ -62,6 +64,7 @@ class Nano(Leo):
         features = width * len(config.pointer_taps)
         self.pointer = PointerHead(features, config.pointer_width, config.pointer_layers)
         self.token_head = token_head.TokenHead(features, width)
+        self.move_head = MoveHead(features, width)
         self.shape_head = nn.Linear(config.leo.pointnet.width, len(SHAPES))
         nn.init.normal_(self.pcd_proj.weight, std=0.003)
         nn.init.zeros_(self.pcd_proj.bias)
@@ -140,6 +143,26 @@ class Nano(Leo):
         said = [*self.sentence(words)[0], *self.actions(token_head.history(past), tokens)]
         prompt = [*scene.prompt, *said, *self.notes(notes)]
         return Context(prompt, tokens, scene.shapes), waves[[max(-1 - x, 0) for x in prompt]]
+
+    def driving(
+        self,
+        scene: Context,
+        graph: SceneGraph,
+        words: Sequence[str],
+        target: int | None,
+        past: Sequence[str],
+    ) -> Context:
+        """The move head's prompt. Where no target is mapped, the agent token stands for it."""
+        head, count = self.move_head, len(scene.tokens)
+        glimpse, centers, radii = (
+            torch.as_tensor(x).to(scene.tokens)
+            for x in (graph.scene.glimpse, graph.centers, graph.radii)
+        )
+        placed = scene.tokens + nn.functional.pad(head.place_tokens(centers, radii), (0, 0, 1, 0))
+        tokens = torch.cat([placed, head.image_token(glimpse)[None], head.moves])
+        moves = [count + 1 + DRIVING.index(x) for x in (["stop"] * HISTORY + [*past])[-HISTORY:]]
+        ending = [-1 - row for row in (*moves, count, 0 if target is None else target + 1)]
+        return Context([*scene.prompt, *self.sentence(words)[0], *ending], tokens, scene.shapes)
 
     def actions(self, ids: Sequence[int], tokens: Tensor) -> Pieces:
         """Action tokens, which `acting` puts at the end of `tokens`."""

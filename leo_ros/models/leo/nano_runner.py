@@ -12,7 +12,7 @@ from leo_ros.errors import InputError
 from leo_ros.models import llm
 from leo_ros.models.generation import CACHE
 from leo_ros.models.leo import nano_weights
-from leo_ros.models.leo.actions import Step
+from leo_ros.models.leo.actions import DRIVING, Step
 from leo_ros.models.leo.encoders import Encoders
 from leo_ros.models.leo.nano import Context
 from leo_ros.models.leo.nano_inputs import ObjectInputs, table_places
@@ -77,6 +77,21 @@ class NanoRunner:
             ids.append(int(model.token_head(torch.cat(states), waves)[-1].argmax()))
             unread = model.actions(ids[-1:], context.tokens)
         return TOKENS.decode_pose(ids[:3]), TOKENS.decode_pose(ids[3:])
+
+    @torch.inference_mode()
+    def choose_move(
+        self,
+        graph: SceneGraph,
+        context: Context,
+        words: Sequence[str],
+        target: int | None,
+        past: Sequence[str],
+    ) -> str:
+        if graph.scene.glimpse is None:
+            raise InputError("Driving by action tokens needs depth images, not clouds.")
+        context = self.model.driving(context, graph, words, target, past)
+        states, _ = self.model.run(context.prompt, context.tokens, False, use_cache=False)
+        return DRIVING[self.model.move_head(states).argmax()]
 
     @torch.inference_mode()
     def say(

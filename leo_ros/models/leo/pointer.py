@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from leo_ros.models.leo.query import CHOICES, MOTIONS, TAGS, Query, assemble
+from leo_ros.models.leo.query import CHOICES, GOALS, MOTIONS, TAGS, Query, assemble
 
 
 class PointerHead(nn.Module):
@@ -49,9 +49,10 @@ class PointerHead(nn.Module):
         for (name, options), logits in zip(CHOICES.items(), choice_logits, strict=True):
             share, index = logits[0].softmax(-1).max(-1)
             choices[name], sure[name] = options[index], float(share)
-        if choices["intent"] in MOTIONS:
-            moving = [CHOICES["intent"].index(motion) for motion in MOTIONS]
-            sure["intent"] = float(choice_logits[0][0].softmax(-1)[moving].sum())
+        for kin in (MOTIONS, GOALS):  # Doubt within one of these is no doubt about moving.
+            if choices["intent"] in kin:
+                rows = [CHOICES["intent"].index(intent) for intent in kin]
+                sure["intent"] = float(choice_logits[0][0].softmax(-1)[rows].sum())
         confidence = min(share for name, share in sure.items() if "quantity" not in name)
         return assemble(words, [TAGS[tag] for tag in tags], choices, confidence)
 

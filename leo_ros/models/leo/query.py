@@ -9,6 +9,8 @@ from itertools import groupby
 from leo_ros.perception.vocabulary import join
 
 MOTIONS = ("put", "push", "pick")
+GOALS = ("go", "where")
+"""What may be driven to. "Find a bed" reads as the second."""
 PLANS = ("plan_move", "plan_tidy", "plan_meal", "plan_work", "plan_repair", "plan_clean")
 INTENTS = (
     *("count", "exists", "color", "name", "where", "shape", "size", "distance", "more", "fewer"),

@@ -1,0 +1,136 @@
+"""Searching a simulated house with the shipped weights, and keeping its map."""
+
+import json
+import zipfile
+from itertools import islice
+
+import numpy as np
+import pytest
+from scenes import scene_of, thing
+
+import leo_ros
+from leo_ros.evaluation.navigation import MAX_STEPS, reached, set_goal
+from leo_ros.perception.occupancy import BLOCKED, FREE, UNKNOWN, Floor
+from leo_ros.perception.scene import Scene
+from leo_ros.sim.house import make_house
+from leo_ros.sim.outing import drive
+from leo_ros.sim.rover import RADIUS, Rover
+from leo_ros.skills import driving
+from leo_ros.skills.search import Unreachable
+
+
+@pytest.fixture(scope="module")
+def agent():
+    return leo_ros.Agent()
+
+
+@pytest.fixture(scope="module")
+def outing(agent, tmp_path_factory):
+    house = make_house(1000)
+    name, text, start, _ = set_goal(house, np.random.default_rng([1000, 0]))
+    rover = Rover(house, start)
+    stages = [x.stage for x in islice(drive(agent, rover, agent.search(text, RADIUS)), MAX_STEPS)]
+    agent.save(file := tmp_path_factory.mktemp("maps") / "house.map")
+    return name, rover, stages, file, agent.scene(), agent.floor()
+
+
+def test_it_finds_furniture_in_an_unseen_house(outing):
+    name, rover, stages, *_ = outing
+    assert stages[-1] == "arrived"
+    assert reached(rover, name)
+    assert rover.collisions == 0
+
+
+def test_a_saved_map_comes_back_whole_and_mapping_goes_on(outing):
+    _, rover, _, file, scene, floor = outing
+    other = leo_ros.Agent()
+    other.load(file)
+    loaded = other.scene(look=False)
+    assert len(scene.objects) > 3
+    for old, new in zip(scene.objects, loaded.objects, strict=True):
+        assert (old.id, old.label, old.color) == (new.id, new.label, new.color)
+        assert np.allclose([old.center, old.size], [new.center, new.size])
+    assert np.array_equal(other.floor().cells, floor.cells)
+    assert np.allclose(other.floor().origin, floor.origin)
+    other.observe(rover.render()[0])
+    assert {item.id for item in scene.objects} <= {item.id for item in other.objects}
+
+
+def test_a_bad_map_file_is_named_and_changes_nothing(agent, outing, tmp_path):
+    good, bad = outing[3], tmp_path / "bad.map"
+    agent.load(good)
+    before = [item.id for item in agent.objects]
+    header = json.dumps({"format": "leo_ros.map", "version": 2}).encode()
+    np.savez(tmp_path / "newer", header=np.frombuffer(header, np.uint8))
+    np.savez(tmp_path / "pickled", header=np.array([{}]))
+    cases = {b"": "damaged", good.read_bytes()[:-999]: "damaged", b"notes": "not a map"}
+    cases[(tmp_path / "newer.npz").read_bytes()] = "leo_ros.map 2"
+    cases[(tmp_path / "pickled.npz").read_bytes()] = "not a map"
+    for content, cause in cases.items():
+        bad.write_bytes(content)
+        with pytest.raises(leo_ros.InputError, match=cause):
+            agent.load(bad)
+    assert [item.id for item in agent.objects] == before
+
+
+def test_saving_replaces_a_map_and_nothing_else(agent, outing, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(leo_ros.InputError, match="not a map"):
+        agent.save(notes)
+    assert notes.read_text() == "mine"
+    for _ in range(2):
+        agent.save(tmp_path / "a.map")
+    assert zipfile.ZipFile(tmp_path / "a.map").testzip() is None
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.map", "notes.txt"]
+
+
+@pytest.mark.parametrize("text", ["don't go to the sofa", "is there a sofa?", "pick up the mug"])
+def test_only_a_goal_starts_a_search(agent, text):
+    with pytest.raises(leo_ros.InputError):
+        agent.search(text, scene=Scene())
+
+
+def two_rooms(door):
+    """6 x 3 m, with a wall at x = 3 and perhaps a doorway at its far end."""
+    cells = np.pad(np.full((118, 58), FREE, np.uint8), 1, constant_values=BLOCKED)
+    cells[59:62] = BLOCKED
+    cells[60, 1:-1] = UNKNOWN
+    cells[59:62, 38:58] = FREE if door else BLOCKED
+    return Floor(cells)
+
+
+def teleport(search, scene, floor):
+    pose = np.array([1.0, 0.6, 0.0])
+    for _ in range(200):
+        decision = search.decide(scene, floor, pose)
+        if decision.stage == "arrived":
+            return pose, decision
+        pose = np.array([*decision.route.points[-1], 0])
+        pose[2] = driving.bearing(pose, decision.route.facing)
+    raise AssertionError("the search does not end")
+
+
+def test_a_thing_behind_a_wall_is_reached_through_the_door(agent):
+    scene = scene_of(agent.recogniser, thing("red", "bowl", 3.2, 0.6))
+    pose, decision = teleport(agent.search("go to the bowl", RADIUS, scene), scene, two_rooms(True))
+    assert pose[0] > 3.1
+    assert np.linalg.norm(pose[:2] - decision.target.center[:2]) < 1
+
+
+def test_a_landmark_picks_among_like_things(agent):
+    things = (
+        thing("red", "bowl", 2, 0.6),
+        thing("red", "bowl", 5, 2),
+        thing("blue", "bottle", 5.15, 2),
+    )
+    scene = scene_of(agent.recogniser, *things)
+    search = agent.search("go to the bowl next to the bottle", RADIUS, scene)
+    assert teleport(search, scene, two_rooms(True))[1].target.id == 2
+
+
+def test_it_says_whether_a_thing_is_absent_or_shut_away(agent):
+    scene = scene_of(agent.recogniser, thing("red", "bowl", 5, 0.6))
+    with pytest.raises(Unreachable, match="no way to the bowl"):
+        teleport(agent.search("go to the bowl", RADIUS, scene), scene, two_rooms(False))
+    with pytest.raises(leo_ros.NotFound, match="found no sofa"):
+        teleport(agent.search("find a sofa", RADIUS, scene), scene, two_rooms(True))
