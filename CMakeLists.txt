@@ -33,7 +33,7 @@ function(add_program name module)
 endfunction()
 
 add_program(leo cli.main)
-foreach(node agent moveit_arm perception player simulator)
+foreach(node agent drive house moveit_arm perception player simulator)
   add_program(${node} nodes.${node})
 endforeach()
 

@@ -19,6 +19,7 @@
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
@@ -37,6 +38,8 @@
   <exec_depend>moveit_simple_controller_manager</exec_depend>
   <exec_depend>shape_msgs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
+
+  <!-- base:=nav2 needs nav2_msgs, which comes with Nav2. -->
 
   <member_of_group>rosidl_interface_packages</member_of_group>
 

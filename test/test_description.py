@@ -40,6 +40,15 @@ def test_execute_is_read_as_written(text, value):
     assert describe_arm("panda", {"execute": text})[0].parameters["execute"] is value
 
 
+def test_there_is_no_base_unless_asked_for_and_then_it_only_plans():
+    assert describe({})[1].parameters["base"] == "none"
+    *_, drive = describe({"base": "twist", "camera": "zed"})
+    assert (drive.executable, drive.parameters["execute"]) == ("drive", False)
+    assert (drive.parameters["camera"], drive.parameters["use_sim_time"]) == ("zed", False)
+    clocks = {x.executable: x.parameters["use_sim_time"] for x in describe({"base": "sim"})}
+    assert clocks == {"perception": True, "agent": True, "drive": True, "house": False}
+
+
 def test_a_robot_only_plans_and_arguments_override_its_file():
     node, files = describe_arm("ur", {"tool_offset": "0 0 0.1 0 0 0", "velocity_scale": "0.3"})
     assert (node.parameters["execute"], node.parameters["group"]) == (False, "ur_manipulator")
@@ -84,6 +93,11 @@ def test_a_file_cannot_switch_execution_on(tmp_path):
         ({"arm": "moveit", "execute": "true"}, "takes it from moveit.launch.py"),
         ({"arm": "moveit", "camera": "sim"}, "MoveIt cannot join"),
         ({"arm": "sim", "task": "packing"}, "needs meshes"),
+        ({"base": "twist", "camera": "sim"}, "real base cannot drive by a simulated"),
+        ({"base": "nav2", "play": "absent"}, "cannot drive by a recording"),
+        ({"base": "sim", "arm": "moveit"}, "has no arm"),
+        ({"base": "twist", "world_frame": "none"}, "needs a world_frame"),
+        ({"base": "twist", "base_speed": "-1"}, "above 0"),
         ({"arm": "sim", "seed": "-1"}, "must not be negative"),
     ],
 )

@@ -349,3 +349,4 @@ def test_an_arm_that_was_mapped_before_its_node_spoke_is_forgotten(rig):
 def test_without_the_arm_node_a_goal_says_so(rig):
     rig.end()
     assert rig.manipulate(INSTRUCTION).status.code == Status.NO_ARM
+    assert rig.navigate("go to the bowl").status.code == Status.NO_BASE

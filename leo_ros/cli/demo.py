@@ -4,13 +4,18 @@ import argparse
 
 from leo_ros.cli import common
 from leo_ros.cli.common import Output
+from leo_ros.errors import InputError
+
+HOUSE = 1001
+QUESTION = "How many bowls are there?"
+INSTRUCTIONS = {"tabletop": "Put the red block in the green bowl.", "navigation": "Find a bed."}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--question", default="How many bowls are there?", metavar="TEXT")
-    parser.add_argument(
-        "--instruction", default="Put the red block in the green bowl.", metavar="TEXT"
-    )
+    parser.add_argument("kind", nargs="?", choices=INSTRUCTIONS, default="tabletop")
+    parser.add_argument("--question", metavar="TEXT", help="on the tabletop")
+    parser.add_argument("--instruction", metavar="TEXT")
+    parser.add_argument("--seed", type=common.at_least(0), metavar="S", help="of the house")
     parser.add_argument(
         "--out",
         type=common.picture_path,
@@ -22,6 +27,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
+    foreign = "seed" if args.kind == "tabletop" else "question"
+    if getattr(args, foreign) is not None:
+        raise InputError(f"the {args.kind} demo takes no --{foreign}")
+    if args.instruction is None:
+        args.instruction = INSTRUCTIONS[args.kind]
+    return _tabletop(args) if args.kind == "tabletop" else _navigation(args)
+
+
+def _navigation(args: argparse.Namespace) -> Output:
+    demo = common.load("leo_ros.nodes.house_demo")
+    animation, seed = args.out.with_suffix(".gif"), HOUSE if args.seed is None else args.seed
+    scene, object_id, label, pose, travelled = demo.run_demo(
+        args.instruction, seed, args.out, animation, args.profile
+    )
+    objects = common.objects_output(scene)
+    value = {
+        "objects": objects.value,
+        "instruction": args.instruction,
+        "object_id": object_id,
+        "pose": pose,
+        "travelled": travelled,
+        "picture": str(args.out),
+        "animation": str(animation),
+    }
+    text = (
+        f"{objects.text}\n\nInstruction: {args.instruction}\n"
+        f"Result:      at the {label} (id {object_id}) after {travelled:.1f} m\n\n"
+        f"Picture:     {args.out}\nAnimation:   {animation}"
+    )
+    return Output(value, text)
+
+
+def _tabletop(args: argparse.Namespace) -> Output:
+    args.question = QUESTION if args.question is None else args.question
     demo = common.load("leo_ros.nodes.demo")
     animation = args.out.with_suffix(".gif")
     scene, reply, step, steps = demo.run_demo(

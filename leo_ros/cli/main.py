@@ -17,7 +17,7 @@ from leo_ros.cli.common import failure_output
 from leo_ros.errors import LeoError
 
 COMMANDS = {
-    "demo": "start the nodes on a simulated tabletop, ask, move the arm and film it",
+    "demo": "start the nodes on a simulated tabletop or in a house, and film a goal",
     "segment": "find the objects in a recording",
     "ask": "answer a question about a recording",
     "chat": "hold a dialogue about a recording",

@@ -1,31 +1,34 @@
-"""The agent node: leo/scene in; answers, poses and commands to an arm out."""
+"""The agent node: leo/scene in; answers, poses and commands to an arm or a base out."""
 
 from __future__ import annotations
 
+import gc
 import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 from geometry_msgs.msg import PoseStamped
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
 
-from leo_ros.action import Manipulate
+from leo_ros.action import Manipulate, Navigate
 from leo_ros.agent import Agent, Answer, check_text
 from leo_ros.errors import InputError, ModelError
 from leo_ros.models import runtime
-from leo_ros.nodes import arm_messages, convert
+from leo_ros.nodes import arm_messages, convert, navigation
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, run
 from leo_ros.nodes.handling import Handling
 from leo_ros.nodes.scene_input import SceneInput
 from leo_ros.nodes.settings import AgentSettings
+from leo_ros.nodes.transform_input import TransformInput
 from leo_ros.perception.scene import Scene
 from leo_ros.skills.arm import Code, Failure, code_of
 from leo_ros.skills.loop import MAX_STEPS, Feedback, Manipulator, Result
 from leo_ros.srv import Ask, PutBack
 
+T = TypeVar("T")
 MAX_WAITING = 32
 MAX_NAME_LENGTH = 256
 PLANS_ONLY = "The arm could do this. Start it with execute:=true to let it move."
@@ -34,7 +37,7 @@ PLANS_ONLY = "The arm could do this. Start it with execute:=true to let it move.
 class AgentNode(BaseNode):
     """Requests queue for one worker, and their callbacks await it without blocking the executor.
 
-    A goal for the arm has a worker of its own, so questions are answered meanwhile.
+    A goal that moves the robot has a worker of its own, so questions are answered meanwhile.
     """
 
     def __init__(self) -> None:
@@ -48,7 +51,7 @@ class AgentNode(BaseNode):
         self._worker, self._mover = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._worker.submit(self._load)
         self._jobs = Jobs(self)
-        self._waiting, self._handling_goal, self._arm_moved = 0, False, False
+        self._waiting, self._has_goal, self._arm_moved = 0, False, False
         self._cancels: dict[bytes, threading.Event] = {}
 
         self._picks = self.create_publisher(PoseStamped, "leo/pick_pose", 1)
@@ -56,25 +59,35 @@ class AgentNode(BaseNode):
         group = ReentrantCallbackGroup()
         self.create_service(Ask, "leo/ask", self._on_ask, callback_group=group)
         checks = {"model": self._model_health, "scene": self._scene_health}
-        self._handling = None
-        if settings.arm != "none":
-            self._handling = Handling(self, settings, self._agent, self._scenes)
+        self._handling = self._navigation = None
+        transforms = TransformInput(self) if {settings.arm, settings.base} != {"none"} else None
+        if transforms and settings.arm != "none":
+            self._handling = Handling(self, settings, self._agent, self._scenes, transforms)
             self.create_service(PutBack, "leo/put_back", self._on_put_back, callback_group=group)
             checks["arm"] = self._arm_health
-        self._server = ActionServer(
-            self,
-            Manipulate,
-            "leo/manipulate",
-            self._on_goal,
-            cancel_callback=self._on_cancel,
-            callback_group=group,
-        )
+        if transforms and settings.base != "none":
+            self._navigation = navigation.Navigation(
+                self, settings, self._agent, self._scenes, transforms
+            )
+            checks["base"] = self._base_health
+        self._servers = [
+            ActionServer(
+                self, kind, name, serve, cancel_callback=self._on_cancel, callback_group=group
+            )
+            for kind, name, serve in [
+                (Manipulate, "leo/manipulate", self._on_manipulate),
+                (Navigate, "leo/navigate", self._on_navigate),
+            ]
+        ]
         self.report(**checks)
 
     def destroy_node(self) -> None:
         if self._handling:
             self._handling.arm.halt()
-        self._server.destroy()  # Else it keeps the DDS participant, and its shared memory, alive.
+        if self._navigation:
+            self._navigation.base.halt()
+        for server in self._servers:
+            server.destroy()  # Else it keeps the DDS participant, and its shared memory, alive.
         super().destroy_node()
 
     async def _on_ask(self, request: Any, response: Any) -> Any:
@@ -98,18 +111,25 @@ class AgentNode(BaseNode):
             response.object_ids = [int(id) for id in answer.object_ids]
         return response
 
-    async def _on_goal(self, handle: Any) -> Any:
-        key, result = bytes(handle.goal_id.uuid), Manipulate.Result()
+    async def _on_manipulate(self, handle: Any) -> Any:
+        serve = self._carry_out if self._handling else self._decide
+        result = await self._serve(handle, Manipulate.Result(), serve)
+        if self._handling and (load := self._handling.arm.load):
+            result.held_id = int(load.item.id)
+        return result
+
+    async def _on_navigate(self, handle: Any) -> Any:
+        return await self._serve(handle, Navigate.Result(), self._drive)
+
+    async def _serve(self, handle: Any, result: Any, serve: Callable[..., Awaitable[None]]) -> Any:
+        key = bytes(handle.goal_id.uuid)
         canceled = self._cancels.setdefault(key, threading.Event())
-        serve: Callable[..., Awaitable[None]] = self._carry_out if self._handling else self._decide
         try:
             _check(handle.request.instruction, handle.request.conversation)
             await serve(handle, canceled, result)
         except Exception as error:
             result.status = self._failure(error)
         del self._cancels[key]
-        if self._handling and (load := self._handling.arm.load):
-            result.held_id = int(load.item.id)
         if result.status.code in (result.status.OK, result.status.PLANNED):
             handle.succeed()
         elif handle.is_cancel_requested:
@@ -159,6 +179,19 @@ class AgentNode(BaseNode):
             arm_messages.write_action(result, outcome.actions[0], header())
             self._publish_poses(result)
 
+    async def _drive(self, handle: Any, canceled: threading.Event, result: Any) -> None:
+        if (driver := self._navigation) is None:
+            raise Failure(Code.NO_BASE, "This robot has no base; see the launch argument base.")
+
+        def feedback(news: Any) -> None:
+            result.object_id, result.label, result.pose = news.object_id, news.label, news.pose
+            handle.publish_feedback(news)
+
+        code = await self._move(
+            lambda: driver.run(handle.request, canceled, self._await_model, feedback)
+        )
+        result.status = convert.status(code, navigation.PLANS_ONLY * (code == Code.PLANNED))
+
     async def _on_put_back(self, _: Any, response: Any) -> Any:
         try:
             response.status = _status(await self._handle(Manipulator.put_back, threading.Event()))
@@ -172,28 +205,35 @@ class AgentNode(BaseNode):
         canceled: threading.Event,
         needs_model: bool = False,
     ) -> Result:
-        """Never queued: the arm would move long after it was asked to."""
-        if self._handling_goal:
-            raise Failure(Code.BUSY, "Another goal is running.")
-        handling, self._handling_goal = self._handling, True
+        handling = self._handling
         assert handling is not None
 
         def work(robot: Manipulator) -> Result:
             # After the claim, so that a stop while the model loads ends this goal for good.
             if needs_model:
-                if self._model_state[0] != OK:
-                    loading = self._worker.submit(self._require_model)
-                    while not loading.done():
-                        if canceled.wait(0.05):
-                            raise Failure(Code.CANCELLED, "The goal was cancelled.")
-                    loading.result()
-                self._forget_old_map()
+                self._await_model(canceled)
             return goal(robot)
 
+        return await self._move(lambda: handling.run(work, canceled))
+
+    async def _move(self, work: Callable[[], T]) -> T:
+        """One goal for arm and base together. None is queued: it would move long after it came."""
+        if self._has_goal:
+            raise Failure(Code.BUSY, "Another goal is running.")
+        self._has_goal = True
         try:
-            return await self._jobs.run(self._mover, lambda: handling.run(work, canceled))
+            return await self._jobs.run(self._mover, work)
         finally:
-            self._handling_goal = False
+            self._has_goal = False
+
+    def _await_model(self, canceled: threading.Event) -> None:
+        if self._model_state[0] != OK:
+            loading = self._worker.submit(self._require_model)
+            while not loading.done():
+                if canceled.wait(0.05):
+                    raise Failure(Code.CANCELLED, "The goal was cancelled.")
+            loading.result()
+        self._forget_old_map()
 
     def _publish_poses(self, motion: Any) -> None:
         self._picks.publish(motion.pick)
@@ -220,9 +260,12 @@ class AgentNode(BaseNode):
     def _load(self) -> None:
         try:
             self._agent.warm_up(perception=False, model=True)
+            # The first text loads a tokenizer, which holds the GIL: not in mid-drive.
+            self._agent.recogniser.text("room")
         except Exception as error:
             self._model_state = ERROR, self.explain(error)
         else:
+            gc.freeze()  # A pass over all that the models import would hold up the heartbeat.
             self._model_state = OK, "ready"
 
     def _require_model(self) -> None:
@@ -257,6 +300,11 @@ class AgentNode(BaseNode):
         if self._handling and self._handling.arm.present:
             return OK, "connected", {}
         return ERROR, "no arm node serves leo/arm/command", {}
+
+    def _base_health(self) -> Health:
+        if self._navigation and self._navigation.base.present:
+            return OK, "connected", {}
+        return ERROR, "no base node serves leo/base/claim", {}
 
 
 def _check(text: str, conversation: str) -> None:

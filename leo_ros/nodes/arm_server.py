@@ -11,13 +11,14 @@ from typing import Any, Protocol
 
 import numpy as np
 from rclpy.callback_groups import ReentrantCallbackGroup
-from std_srvs.srv import Trigger
 
 from leo_ros import msg
 from leo_ros.errors import InputError
 from leo_ros.nodes import arm_messages, convert
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, latched
+from leo_ros.nodes.base_input import BaseInput
 from leo_ros.nodes.settings import ArmSettings
+from leo_ros.nodes.stopping import ArmStop
 from leo_ros.skills import geometry
 from leo_ros.skills.arm import Arm, Code, Failure, Load, code_of
 from leo_ros.srv import ArmCommand
@@ -63,8 +64,8 @@ class ArmServer:
         self._polling = pool.submit(self._poll)
         group = ReentrantCallbackGroup()
         node.create_service(ArmCommand, "leo/arm/command", self._on_command, callback_group=group)
-        node.create_service(Trigger, "leo/stop", partial(self._on_stop, True))
-        node.create_service(Trigger, "leo/resume", partial(self._on_stop, False))
+        self._base = BaseInput(node)
+        ArmStop(node, self._base, self._on_stop)
         node.create_subscription(msg.Heartbeat, "leo/arm/heartbeat", self._on_heartbeat, 10)
         node.every(TICK, self._tick)
         node.every(0.2, self._refresh)
@@ -130,6 +131,8 @@ class ArmServer:
             self._claim = None
         if command in (*MOTIONS, "prepare"):
             claim.require()
+        if command in MOTIONS and self._base.driving:
+            raise Failure(Code.BUSY, "The base is driving.")
         if command in MOTIONS and not self._settings.execute:
             raise Failure(Code.ARM_FAULT, "Nothing moves while execute is off.")
         return claim
@@ -225,13 +228,11 @@ class ArmServer:
             if message.halt:
                 claim.ended = claim.ended or (Code.CANCELLED, "The goal was cancelled.")
 
-    def _on_stop(self, stop: bool, _: Any, response: Any) -> Any:
+    def _on_stop(self, stop: bool) -> None:
         self._stopped = False
         if stop:
             self._stop()
         self._publish()
-        response.success = True
-        return response
 
     def _stop(self) -> None:
         self._stopped = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import re
@@ -34,6 +35,8 @@ T = TypeVar("T")
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 Health = tuple[bytes, str, dict[str, Any]]
 """A diagnostic level, its message, and figures."""
+WIND_DOWN = 2.0
+"""The most seconds for `BaseNode.wind_down`."""
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -43,6 +46,10 @@ def latched(depth: int = 1) -> QoSProfile:
 class BaseNode(Node):
     ending = False
     """From here on, the workers find their publishers gone."""
+
+    def wind_down(self) -> bool:
+        """Called, while the node still spins, from a signal until it says that it may end."""
+        return True
 
     def read_settings(self, kind: type[T]) -> T:
         """Declares a read-only parameter for each field of a settings class."""
@@ -170,14 +177,20 @@ def run(create: Callable[[], BaseNode]) -> NoReturn:
         node = create()
     except LeoError as error:
         sys.exit(f"error: {error}")
+    gc.freeze()  # Or a full collection stalls every callback, a watchdog's too.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
     parent = os.environ.get("LEO_PARENT")
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    while not signals and parent in (None, str(os.getppid())):
+    deadline = math.inf
+    while time.monotonic() < deadline:
         try:
+            if signals or parent not in (None, str(os.getppid())):
+                deadline = min(deadline, time.monotonic() + WIND_DOWN)
+                if node.wind_down():
+                    break
             executor.spin_once(timeout_sec=0.2)
         except Exception as error:
             node.get_logger().error(node.explain(error), throttle_duration_sec=5.0)

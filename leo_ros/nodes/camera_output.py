@@ -33,7 +33,7 @@ class CameraOutput:
             self._publishers["tf"] = node.create_publisher(TFMessage, "/tf", 100)
         # Two robots share /tf, so each one's camera needs a name of its own.
         name = "camera_sensor_frame" if self._is_cloud else "camera_optical_frame"
-        self._frame_id = f"{node.get_namespace()}/{name}".lstrip("/")
+        self.frame_id = f"{node.get_namespace()}/{name}".lstrip("/")
 
     @property
     def has_listener(self) -> bool:
@@ -41,11 +41,11 @@ class CameraOutput:
 
     def publish(self, frame: Frame, stamp: float | None = None) -> Header:
         """Stamps it, by default with the present time, and returns that header."""
-        header = convert.header(self._node.now() if stamp is None else stamp, self._frame_id)
+        header = convert.header(self._node.now() if stamp is None else stamp, self.frame_id)
         messages: dict[str, Any] = {}
         if frame.camera_to_world is not None:
             world = Header(stamp=header.stamp, frame_id=frame.frame_id)
-            link = convert.transform(frame.camera_to_world, world, self._frame_id)
+            link = convert.transform(frame.camera_to_world, world, self.frame_id)
             messages["tf"] = TFMessage(transforms=[link])
         if self._is_cloud:
             messages["cloud"] = convert.point_cloud(frame, header)

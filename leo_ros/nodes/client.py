@@ -13,7 +13,7 @@ from rclpy.executors import SingleThreadedExecutor
 from std_srvs.srv import Trigger
 
 from leo_ros import msg
-from leo_ros.action import Manipulate
+from leo_ros.action import Manipulate, Navigate
 from leo_ros.errors import LeoError
 from leo_ros.nodes.base import OK, BaseNode, latched
 from leo_ros.nodes.transport import allow_large_messages
@@ -45,12 +45,14 @@ class Client:
         # Connected from the start, so that a stop does not wait for discovery.
         self._services = {"leo/stop": self.node.create_client(Trigger, "leo/stop")}
         self._manipulate = ActionClient(self.node, Manipulate, "leo/manipulate")
+        self._navigate = ActionClient(self.node, Navigate, "leo/navigate")
 
     def __enter__(self) -> Client:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._manipulate.destroy()
+        self._navigate.destroy()
         self._executor.shutdown()
         self.node.destroy_node()
         self._context.try_shutdown()
@@ -67,6 +69,11 @@ class Client:
                 raise LeoError("\n".join([f"timed out waiting for {what}", *faults]))
             self._executor.spin_once(timeout_sec=0.05)
         return result
+
+    def is_well(self, check: str) -> bool:
+        """Whether a diagnostic such as "leo_base: base" has come, and is OK."""
+        found = self.diagnostics.get(f"{self.node.get_namespace().rstrip('/')}/{check}")
+        return found is not None and found.level == OK
 
     def result(self, future: Any, what: str) -> Any:
         self.until(future.done, what)
@@ -89,12 +96,26 @@ class Client:
         max_steps: int = 0,
     ) -> Any:
         """The handle of a leo/manipulate goal."""
-        self.until(self._manipulate.server_is_ready, "the action leo/manipulate")
         goal = Manipulate.Goal(
             instruction=instruction, conversation=conversation, max_steps=max_steps
         )
-        sent = self._manipulate.send_goal_async(goal, lambda news: feedback(news.feedback))
-        return self.result(sent, "the goal's acceptance")
+        return self._send(self._manipulate, "leo/manipulate", goal, feedback)
+
+    def set_off(
+        self,
+        instruction: str,
+        conversation: str = "",
+        feedback: Callable[[Any], object] = bool,
+        timeout: float = 0.0,
+    ) -> Any:
+        """The handle of a leo/navigate goal."""
+        goal = Navigate.Goal(
+            instruction=instruction, conversation=conversation, timeout=float(timeout)
+        )
+        return self._send(self._navigate, "leo/navigate", goal, feedback)
+
+    def navigate(self, instruction: str, conversation: str = "", **options: Any) -> Any:
+        return self.finish(self.set_off(instruction, conversation, **options))
 
     def finish(self, handle: Any) -> Any:
         return self.result(handle.get_result_async(), "the goal's result").result
@@ -120,6 +141,11 @@ class Client:
 
     def put_back(self) -> Any:
         return self.call(PutBack, "leo/put_back")
+
+    def _send(self, action: Any, name: str, goal: Any, feedback: Callable[[Any], object]) -> Any:
+        self.until(action.server_is_ready, f"the action {name}")
+        sent = action.send_goal_async(goal, lambda news: feedback(news.feedback))
+        return self.result(sent, "the goal's acceptance")
 
     def _on_scene(self, message: Any) -> None:
         self.scene = message

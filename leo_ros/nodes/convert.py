@@ -16,7 +16,7 @@ from std_msgs.msg import Header
 
 from leo_ros import msg
 from leo_ros.perception.graph import SceneGraph
-from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.perception.scene import GLIMPSE, Scene, SceneObject
 from leo_ros.sensors.frame import Frame
 from leo_ros.sensors.messages import seconds
 from leo_ros.sensors.transforms import pose_matrix
@@ -137,6 +137,7 @@ def scene_to_message(scene: Scene, relations: bool = True) -> Any:
         header=header(scene.stamp, scene.frame_id),
         viewpoint=matrix_to_pose(scene.viewpoint),
         objects=[object_to_message(thing) for thing in scene.objects],
+        glimpse=flat("B", scene.glimpse),
         relations=[
             msg.Relation(object_id=int(thing), relation=relation, landmark_id=int(landmark))
             for thing, relation, landmark in (SceneGraph(scene).edges() if relations else ())
@@ -147,7 +148,8 @@ def scene_to_message(scene: Scene, relations: bool = True) -> Any:
 def scene_from_message(message: Any) -> Scene:
     objects, at = tuple(map(object_from_message, message.objects)), message.viewpoint
     viewpoint = pose_matrix(numbers(at.position), numbers(at.orientation))
-    return Scene(objects, viewpoint, seconds(message), message.header.frame_id)
+    glimpse = np.array(message.glimpse, np.uint8).reshape(*GLIMPSE, 4) if message.glimpse else None
+    return Scene(objects, viewpoint, seconds(message), message.header.frame_id, glimpse)
 
 
 def status(code: Code, message: str = "") -> Any:

@@ -49,16 +49,16 @@ def run_demo(
         Processes(nodes) as processes,
         Client(timeout=PATIENCE, watch=processes.check) as client,
     ):
-        _progress(f"started the nodes: {', '.join(processes.running)}")
+        progress(f"started the nodes: {', '.join(processes.running)}")
         client.until(lambda: client.scene.frames, "the first scene", 300)
-        _progress("the camera is mapped; loading the models (a first run downloads about 1 GB)")
+        progress("the camera is mapped; loading the models (a first run downloads about 1 GB)")
         response = convert.require(client.ask(question))
         answer = Answer(response.answer, tuple(response.object_ids))
         seen, scene = _next(client, "leo/overlay"), convert.scene_from_message(client.scene)
         film = Film()
         film.caption = question, f"Answer: {answer.text}"
         film.add(_next(client, "leo/sim/view"), 2.0)
-        _progress("moving the arm")
+        progress("moving the arm")
         result, action = _carry_out(client, instruction, film)
     film.save(animation)
     # The overlay already shows the objects; the poses and the words go on top of it.
@@ -98,5 +98,5 @@ def _next(client: Client, topic: str) -> np.ndarray:
     return messages.color(images[-1])
 
 
-def _progress(text: str) -> None:
+def progress(text: str) -> None:
     print(f"leo: {text}", file=sys.stderr)

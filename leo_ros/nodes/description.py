@@ -17,6 +17,8 @@ from leo_ros.sensors.files import read
 SETTINGS: dict[str, Any] = {
     "perception": settings.PerceptionSettings,
     "agent": settings.AgentSettings,
+    "drive": settings.DriveSettings,
+    "house": settings.HouseSettings,
     "simulator": settings.SimulatorSettings,
     "player": settings.PlayerSettings,
     "moveit_arm": settings.MoveItSettings,
@@ -45,10 +47,19 @@ def describe(arguments: Mapping[str, Any], use_sim_time: bool = False) -> list[N
     """The nodes for these launch arguments. Raises InputError on a wrong one."""
     _require_known(arguments, ARGUMENTS)
     values = dict(arguments)
-    executables, arm = ["perception", "agent"], settings.parse(settings.AgentSettings, values).arm
-    if arm != "sim" and settings.parse(settings.ArmSettings, values).execute:
-        raise InputError("here execute needs arm:=sim; a real arm takes it from moveit.launch.py")
-    if values.get("play"):
+    executables, agent = ["perception", "agent"], settings.parse(settings.AgentSettings, values)
+    arm, base = agent.arm, agent.base
+    if arm != "sim" and base == "none" and settings.parse(settings.ArmSettings, values).execute:
+        raise InputError(
+            "here execute needs arm:=sim or a base; a real arm takes it from moveit.launch.py"
+        )
+    if base != "none":
+        executables.append("drive")
+        _require_drivable(values, arm, base)
+    if base == "sim":
+        executables.append("house")
+        values["camera"], use_sim_time = "sim", True
+    elif values.get("play"):
         if arm == "sim":
             raise InputError("the simulated arm cannot work on a recording; leave out play")
         executables.append("player")
@@ -64,7 +75,7 @@ def describe(arguments: Mapping[str, Any], use_sim_time: bool = False) -> list[N
         values.update(camera="sim", world_frame=values.get("world_frame") or "world")
         use_sim_time = True
     return [
-        _node(name, values, use_sim_time and name != "simulator")  # That one is the clock.
+        _node(name, values, use_sim_time and name not in ("simulator", "house"))  # The clocks.
         for name in executables
     ]
 
@@ -102,6 +113,17 @@ def describe_arm(
         qos["reliability"] = "best_effort"
         own |= {f"qos_overrides./clock.subscription.{name}": value for name, value in qos.items()}
     return NodeDescription(node.executable, node.parameters | own), moveit
+
+
+def _require_drivable(values: Mapping[str, Any], arm: str, base: str) -> None:
+    if values.get("play"):
+        raise InputError("a base cannot drive by a recording; leave out play")
+    if base == "sim" and arm != "none":
+        raise InputError("the simulated house has no arm; leave out arm")
+    if base != "sim" and "sim" in (arm, values.get("camera")):
+        raise InputError("a real base cannot drive by a simulated camera; use base:=sim")
+    if values.get("world_frame") == "none":
+        raise InputError("a base needs a world_frame that stays behind when it moves")
 
 
 def _node(executable: str, values: Mapping[str, Any], use_sim_time: bool) -> NodeDescription:

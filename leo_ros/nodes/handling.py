@@ -8,12 +8,11 @@ from collections.abc import Callable
 
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode
-from leo_ros.nodes.camera_input import follow_transforms
 from leo_ros.nodes.remote_arm import RemoteArm
 from leo_ros.nodes.scene_input import SceneInput
 from leo_ros.nodes.settings import AgentSettings
+from leo_ros.nodes.transform_input import TransformInput
 from leo_ros.perception.scene import Scene
-from leo_ros.sensors.transforms import MissingTransform, TransformBuffer
 from leo_ros.skills import geometry
 from leo_ros.skills.arm import Code, Failure
 from leo_ros.skills.loop import Manipulator, Planner, Result
@@ -21,15 +20,19 @@ from leo_ros.skills.loop import Manipulator, Planner, Result
 
 class Handling:
     def __init__(
-        self, node: BaseNode, settings: AgentSettings, planner: Planner, scenes: SceneInput
+        self,
+        node: BaseNode,
+        settings: AgentSettings,
+        planner: Planner,
+        scenes: SceneInput,
+        transforms: TransformInput,
     ) -> None:
         self.arm = RemoteArm(node)
         self.stamp: float | None = None
         """Of the last look."""
         self._node, self._planner, self._scenes = node, planner, scenes
         self._max_age = settings.max_scene_age
-        self._transforms, self._lock = TransformBuffer(), threading.Lock()
-        follow_transforms(node, self._transforms, lock=self._lock)
+        self._transforms = transforms
 
     def run(self, goal: Callable[[Manipulator], Result], cancel: threading.Event) -> Result:
         """Blocks until the goal has ended and the arm is at rest. May raise Failure."""
@@ -52,15 +55,5 @@ class Handling:
     def _in_arm_frame(self, scene: Scene) -> Scene:
         if scene.frame_id == self.arm.frame_id:
             return scene
-        deadline = time.monotonic() + 1.0
-        while True:
-            try:
-                with self._lock:
-                    matrix = self._transforms.lookup(
-                        self.arm.frame_id, scene.frame_id, scene.stamp or 0.0
-                    )
-                return geometry.transformed(scene, matrix, self.arm.frame_id)
-            except MissingTransform as error:
-                if time.monotonic() > deadline:
-                    raise Failure(Code.WRONG_FRAME, str(error)) from error
-                time.sleep(0.05)
+        matrix = self._transforms.wait(self.arm.frame_id, scene.frame_id, scene.stamp or 0.0)
+        return geometry.transformed(scene, matrix, self.arm.frame_id)

@@ -1,14 +1,18 @@
-"""The perception node: camera topics in, leo/scene out."""
+"""The perception node: camera topics in, leo/scene and leo/occupancy out."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from nav_msgs.msg import OccupancyGrid
+from rclpy.callback_groups import ReentrantCallbackGroup
 from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
@@ -17,17 +21,21 @@ from leo_ros import msg
 from leo_ros.agent import Agent
 from leo_ros.errors import InputError
 from leo_ros.models import runtime
-from leo_ros.nodes import convert
+from leo_ros.nodes import base_messages, convert
 from leo_ros.nodes.arm_input import ArmInput
-from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Worker, latched, run
+from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, Worker, latched, run
 from leo_ros.nodes.camera_input import SILENCE, CameraInput
+from leo_ros.nodes.map_store import MapStore
 from leo_ros.nodes.markers import scene_markers
 from leo_ros.nodes.settings import PerceptionSettings
 from leo_ros.perception import object_map, overlay
+from leo_ros.perception.occupancy import Floor
 from leo_ros.perception.scene import SceneObject
 from leo_ros.sensors import body
 from leo_ros.sensors.capture import Capture
 from leo_ros.sensors.frame import Frame
+from leo_ros.skills.arm import Code, Failure, code_of
+from leo_ros.srv import MapFile
 
 RETRY_SECONDS = 10.0
 
@@ -51,7 +59,12 @@ class PerceptionNode(BaseNode):
         self._map_seconds = 0.0
         self._labels_ready = False
         self._label_error = ""
+        self._floor: Floor | None = None
+        """As last published."""
+        self._store = MapStore(self._agent, settings.map_file)
+        self._frames = int(self._store.start())
 
+        self._grids = self.create_publisher(OccupancyGrid, "leo/occupancy", latched())
         self._scenes = self.create_publisher(msg.Scene, "leo/scene", latched())
         self._markers = self.create_publisher(MarkerArray, "leo/markers", 1)
         self._overlays = self.create_publisher(Image, "leo/overlay", 1)
@@ -61,8 +74,26 @@ class PerceptionNode(BaseNode):
         self._arm = ArmInput(self)
         self._camera = CameraInput(self, settings, self._on_capture)
         self._labeller.submit(None)
+        self._jobs, self._filer = Jobs(self), ThreadPoolExecutor(1)
         self.create_service(Trigger, "leo/reset", self._on_reset)
-        self.report(camera=self._camera_health, labels=self._label_health)
+        self.create_service(
+            MapFile, "leo/save_map", self._on_save, callback_group=ReentrantCallbackGroup()
+        )
+        self.create_service(
+            MapFile, "leo/load_map", self._on_load, callback_group=ReentrantCallbackGroup()
+        )
+        checks = {"camera": self._camera_health, "labels": self._label_health}
+        if settings.map_file:
+            saver: Worker[None] = Worker(self, lambda _: self._store.sync())
+            self.every(settings.save_period, lambda: saver.submit(None))
+            checks["map file"] = self._file_health
+        self.report(**checks)
+
+    def destroy_node(self) -> None:
+        self._store.sync()
+        if self._store.error:
+            self.get_logger().error(self._store.error)
+        super().destroy_node()
 
     @contextmanager
     def _map_access(self) -> Iterator[None]:
@@ -85,6 +116,7 @@ class PerceptionNode(BaseNode):
         if arm is not None:
             ignore = body.covered(frame, arm) | (False if ignore is None else ignore)
         with self._map_access():
+            self._store.admit(frame)
             if self._latest and (mapped := self._latest[0].frame_id) != frame.frame_id:
                 if capture.world_frame is None:
                     raise InputError(
@@ -98,6 +130,7 @@ class PerceptionNode(BaseNode):
             self._masked = arm is not None
             self._latest = frame, self._agent.observe(frame, masks, ignore)
             self._frames += 1
+            self._store.note_change()
         self._map_seconds = time.monotonic() - start
         self._labeller.submit(None)
         self._publisher.submit(None)
@@ -132,6 +165,7 @@ class PerceptionNode(BaseNode):
         with self._map_access():
             scene, latest = self._agent.scene(look=False), self._latest
             maps, frames, labelled = self._maps, self._frames, self._labelled
+            floor = self._agent.floor()
         # An object keeps its label while its newer views wait to be looked at.
         objects = tuple(
             replace(thing, label=known.label, embedding=known.embedding)
@@ -150,6 +184,9 @@ class PerceptionNode(BaseNode):
         with self._output_lock:
             if maps != self._maps:
                 return
+            if self._floor is None or not np.array_equal(floor.cells, self._floor.cells):
+                self._floor = floor
+                self._grids.publish(base_messages.floor_to_message(floor, message.header))
             self._scenes.publish(message)
         if self._markers.get_subscription_count():
             self._markers.publish(scene_markers(scene))
@@ -157,19 +194,58 @@ class PerceptionNode(BaseNode):
             picture = overlay.draw(*latest, scene)
             self._overlays.publish(convert.image(picture, "rgb8", message.header))
 
-    def _clear(self) -> None:
-        self._agent.reset()
+    def _clear(self) -> str:
+        return self._start_anew(self._store.reset(), frames=0)
+
+    def _start_anew(self, note: str, frames: int) -> str:
+        """With the map's lock, once it has been replaced. A loaded map counts as one frame."""
+        if note:
+            self.get_logger().warning(note)
         with self._output_lock:
             self._maps += 1
-            self._latest, self._frames, self._labelled = None, 0, {}
+            self._latest, self._frames, self._labelled, self._floor = None, frames, {}, None
             self._scenes.publish(msg.Scene())
+        self._publisher.submit(None)
+        return note
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
-        with self._map_access():
-            self._clear()
-        self._publisher.submit(None)
-        response.success = True
+        try:
+            with self._map_access():
+                response.message, response.success = self._clear(), True
+        except Exception as error:
+            response.message = self.explain(error)
         return response
+
+    async def _on_save(self, request: Any, response: Any) -> Any:
+        def save() -> str:
+            if not self._frames:
+                raise Failure(Code.NO_SCENE, "There is no map to save.")
+            self._store.save(request.path)
+            return ""
+
+        return await self._file(save, response)
+
+    async def _on_load(self, request: Any, response: Any) -> Any:
+        def load() -> str:
+            with self._map_access():
+                note = self._start_anew(self._store.load(request.path), frames=1)
+            self._labeller.submit(None)
+            return note
+
+        return await self._file(load, response)
+
+    async def _file(self, work: Callable[[], str], response: Any) -> Any:
+        try:
+            response.status = convert.status(Code.DONE, await self._jobs.run(self._filer, work))
+        except Exception as error:
+            code = code_of(error, Code.INTERNAL_ERROR)
+            response.status = convert.status(code, self.explain(error))
+        return response
+
+    def _file_health(self) -> Health:
+        if error := self._store.error:
+            return ERROR, error, {}
+        return OK, f"kept in {self._store.path}", {}
 
     def _camera_health(self) -> Health:
         figures = {

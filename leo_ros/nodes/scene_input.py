@@ -70,7 +70,7 @@ class SceneInput:
 
         def problem() -> str:
             early = seconds(self._message) <= after
-            return self.problem() or early * "no camera frame has been mapped since the arm moved"
+            return self.problem() or early * "no camera frame has been mapped since the last motion"
 
         def refresh() -> None:
             if fresh and self._message.frames:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -11,6 +12,8 @@ import numpy as np
 
 from leo_ros.errors import InputError
 from leo_ros.sensors.cameras import PRESETS, Topics, topics
+from leo_ros.skills.driving import Limits
+from leo_ros.skills.pilot import WATCHDOG
 from leo_ros.skills.tools import Gripper, Spatula, Suction, Tool
 
 S = TypeVar("S")
@@ -63,32 +66,87 @@ class ProfileSettings:
 @dataclass(frozen=True)
 class PerceptionSettings(CameraSettings, ProfileSettings):
     scene_rate: float = _setting(5.0, "The most scenes, marker arrays and overlays a second.")
+    map_file: str = _setting("", "A file that the map is loaded from, and kept saved in.")
+    save_period: float = _setting(30.0, "Seconds between two saves to map_file.")
 
 
 @dataclass(frozen=True)
-class AgentSettings(ProfileSettings):
+class BaseSettings:
+    base: str = _setting("none", "What drives the robot.", "none", "twist", "nav2", "sim")
+
+
+@dataclass(frozen=True)
+class AgentSettings(BaseSettings, ProfileSettings):
     arm: str = _setting("none", "What carries out instructions.", "none", "sim", "moveit")
     max_scene_age: float = _setting(2.0, "Seconds after which a scene is too stale to act on.")
     scene_timeout: float = _setting(60.0, "Seconds that a request waits for a labelled scene.")
+    navigation_timeout: float = _setting(900.0, "Seconds that a leo/navigate goal may take.")
 
 
 @dataclass(frozen=True)
-class ArmSettings:
-    execute: bool = _setting(False, "Lets the arm and its tool move. Until then it only plans.")
-    watchdog: float = _setting(0.5, "Seconds without the agent's heartbeat that halt the arm.")
+class MotionSettings:
+    execute: bool = _setting(False, "Lets the arm or the base move. Until then it only plans.")
 
 
 @dataclass(frozen=True)
-class EpisodeSettings:
-    task: str = _setting("demo", "The simulated scene.", "demo", "bowls", "piles", "packing")
-    split: str = _setting("seen", "Of the task's colours or meshes.", "seen", "unseen", "train")
-    seed: int = _setting(0, "Of the task's scene.", signed=True)
-    meshes: str = _setting("", "A folder of textured meshes, for packing.")
-    gripper: bool = _setting(False, "A parallel gripper in place of the task's tool.")
+class WheelSettings:
+    cmd_vel_topic: str = _setting("cmd_vel", "Where the base's driver takes its velocity.")
+    odom_topic: str = _setting("odom", "The nav_msgs/Odometry that /tf agrees with.")
+    twist_type: str = _setting(
+        "auto", "auto is Twist before Jazzy, then TwistStamped.", "auto", "Twist", "TwistStamped"
+    )
+
+    @property
+    def stamped(self) -> bool:
+        if self.twist_type == "auto":
+            return os.environ.get("ROS_DISTRO") not in ("humble", "iron")
+        return self.twist_type == "TwistStamped"
+
+
+@dataclass(frozen=True)
+class DriveSettings(WheelSettings, MotionSettings, BaseSettings, CameraSettings):
+    base_radius: float = _setting(Limits.radius, "Of a circle round the whole robot.")
+    base_speed: float = _setting(Limits.speed, "The most metres a second.")
+    base_acceleration: float = _setting(Limits.acceleration, "The most, but for a sudden stop.")
+    base_turn_speed: float = _setting(Limits.turn_speed, "The most radians a second.")
+    base_turn_acceleration: float = _setting(Limits.turn_acceleration, "The most, likewise.")
+    base_watchdog: float = _setting(WATCHDOG, "Seconds without depth, odometry or the agent.")
+    blocked_timeout: float = _setting(15.0, "Seconds without progress that end a goal.")
+    nav2_action: str = _setting("navigate_to_pose", "For base:=nav2.")
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(**{item.name: getattr(self, f"base_{item.name}") for item in fields(Limits)})
+
+
+@dataclass(frozen=True)
+class SeedSettings:
+    seed: int = _setting(0, "Of the simulated task's scene, or of the house.", signed=True)
 
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise InputError(f"seed must not be negative, but it is {self.seed}")
+
+
+@dataclass(frozen=True)
+class HouseSettings(SeedSettings, WheelSettings):
+    house_rate: float = _setting(10.0, "Frames a second of the camera in the simulated house.")
+
+
+@dataclass(frozen=True)
+class ArmSettings(MotionSettings):
+    watchdog: float = _setting(0.5, "Seconds without the agent's heartbeat that halt the arm.")
+
+
+@dataclass(frozen=True)
+class EpisodeSettings(SeedSettings):
+    task: str = _setting("demo", "The simulated scene.", "demo", "bowls", "piles", "packing")
+    split: str = _setting("seen", "Of the task's colours or meshes.", "seen", "unseen", "train")
+    meshes: str = _setting("", "A folder of textured meshes, for packing.")
+    gripper: bool = _setting(False, "A parallel gripper in place of the task's tool.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.task == "packing" and not self.meshes:
             raise InputError("the task packing needs meshes, a folder of textured meshes")
 

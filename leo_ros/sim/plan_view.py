@@ -14,6 +14,7 @@ _SHADES = np.array([(205, 208, 214), (252, 252, 250), (60, 64, 72)], np.uint8)
 """Unknown, free and blocked."""
 _TRAIL, _ROUTE, _TEXT = (30, 110, 220), (240, 140, 30), (20, 20, 24)
 _SMALLEST = 0.3
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def draw_plan(
@@ -47,8 +48,17 @@ def draw_plan(
     cv2.line(image, here, nose, _TEXT, 2, cv2.LINE_AA)
     for item in scene.objects:
         if item.label != "object" and item.size.max() > _SMALLEST:
-            at = pixels(item.center) + np.array([-3 * len(item.label), 4])
-            for color, thickness in (((255, 255, 255), 3), (_TEXT, 1)):
-                font = cv2.FONT_HERSHEY_SIMPLEX
-                cv2.putText(image, item.label, at, font, 0.4, color, thickness, cv2.LINE_AA)
+            (wide, high), below = cv2.getTextSize(item.label, _FONT, 0.4, 1)
+            at = pixels(item.center) + np.array([-wide, high]) // 2
+            x, y = at.clip(high, (width - wide, height)).tolist()
+            cv2.rectangle(image, (x - 2, y + below), (x + wide, y - high - 1), (255, 255, 255), -1)
+            cv2.putText(image, item.label, (x, y), _FONT, 0.4, _TEXT, 1, cv2.LINE_AA)
     return image
+
+
+def beside(plan: np.ndarray, view: np.ndarray, width: int = 200) -> np.ndarray:
+    """The plan, with the camera's view at its upper right."""
+    height = min(round(width * view.shape[0] / view.shape[1]), len(plan))
+    panel = np.tile(_SHADES[0], (len(plan), width, 1))
+    panel[:height] = cv2.resize(view, (width, height), interpolation=cv2.INTER_AREA)
+    return np.hstack([plan, panel])

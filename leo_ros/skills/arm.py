@@ -44,6 +44,11 @@ class Code(Enum):
     STEP_LIMIT = "step_limit"
     NO_ARM = "no_arm"
     ARM_FAULT = "arm_fault"
+    NO_BASE = "no_base"
+    STALE_SENSOR = "stale_sensor"
+    BLOCKED = "blocked"
+    TIMEOUT = "timeout"
+    BASE_FAULT = "base_fault"
     INTERNAL_ERROR = "internal_error"
 
 

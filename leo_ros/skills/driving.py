@@ -48,6 +48,29 @@ def bearing(pose: np.ndarray, spot: np.ndarray) -> float:
     return float((np.arctan2(y, x) - pose[2] + np.pi) % (2 * np.pi) - np.pi)
 
 
+def apart(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The distance and the angle between two poses."""
+    return np.array([np.hypot(*(a - b)[:2]), abs((a[2] - b[2] + np.pi) % (2 * np.pi) - np.pi)])
+
+
+def moved(route: Route, transform: np.ndarray) -> Route:
+    """The route in another level frame."""
+    turn, shift = transform[:2, :2].T, transform[:2, 3]
+    return Route(route.points @ turn + shift, route.facing @ turn + shift)
+
+
+def end_of(route: Route) -> np.ndarray:
+    """The pose in which a route ends."""
+    end = route.points[-1]
+    return np.array([*end, bearing(np.array([*end, 0.0]), route.facing)])
+
+
+def remaining(pose: np.ndarray, route: Route) -> float:
+    """Metres from the nearest point of a route to its end."""
+    nearest = np.linalg.norm(route.points - pose[:2], axis=1).argmin()
+    return float(np.linalg.norm(np.diff(route.points[nearest:], axis=0), axis=1).sum())
+
+
 def at_end(pose: np.ndarray, route: Route) -> bool:
     return bool(np.linalg.norm(route.points[-1] - pose[:2]) < _THERE)
 
