@@ -19,6 +19,8 @@ Chooser = Callable[[SceneGraph, int | None, Sequence[str]], str]
 """The model: from a scene, the index of its target and the moves so far to the next move."""
 MOTIONS = {"forward": (0.25, 0.0), "left": (0.0, np.pi / 6), "right": (0.0, -np.pi / 6)}
 """Metres and radians."""
+_OVERSHOOT = np.array([1.3, 1.18])
+"""A route counts as done a little before its end."""
 _VISITS = 5
 _WAIT = 1.0
 """Seconds without motion after which a move counts as blocked."""
@@ -52,7 +54,7 @@ class TokenSearch:
         self._past.append(move := self._choose(graph, index, self._past))
         if move == "stop" and target is None:
             raise NotFound("I stopped without having seen it.")
-        end = driving.advance(pose, *MOTIONS.get(move, (0, 0)))
+        end = driving.advance(pose, *_OVERSHOOT * MOTIONS.get(move, (0, 0)))
         route = Route(np.linspace(pose[:2], end[:2], 6), driving.advance(end, 10, 0)[:2])
         self._last = Decision("arrived" if move == "stop" else "approach", route, target)
         return self._last
