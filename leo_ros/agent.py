@@ -87,7 +87,7 @@ class Agent:
         """The map now. Without `look` it comes at once, and new objects are not yet labelled."""
         with self._mapping:
             scene, frame = self._map.scene(), self._frame
-        scene = replace(scene, glimpse=frame and frame.thumbnail(GLIMPSE))
+        scene = replace(scene, glimpse=frame.thumbnail(GLIMPSE) if frame else None)
         return self.recogniser.label(scene, look)
 
     @property

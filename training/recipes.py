@@ -101,7 +101,8 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
         loop.run(stage, state, checkpoints, lambda: nano_weights.save(model, out))
     model.requires_grad_(False)
     head = list(model.move_head.requires_grad_().parameters())
-    loop.run(loop.Stage("drive", max(steps // 4, 1), 1.5e-3, head, drive), state, checkpoints, bool)
+    stage = loop.Stage("drive", max(steps // 4, 1), 1.5e-3, head, drive)
+    loop.run(stage, state, checkpoints, lambda: None)
     nano_weights.save(model, out)
 
 

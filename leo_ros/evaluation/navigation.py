@@ -39,7 +39,8 @@ def evaluate(
     `frontier` is `unmapped` with nearest-frontier search; `tokens` is `mapped` with the paper's
     policy.
     """
-    agent, rows = Agent(profile), defaultdict(list)
+    agent = Agent(profile)
+    rows: dict[str, list[float]] = defaultdict(list)
     default, on_map = agent.profile, {"mapped", "tokens"}
     collisions = 0
     with TemporaryDirectory() as folder:

@@ -68,7 +68,8 @@ _RECORDS: dict[str, Callable[..., Any]] = {
 
 def save(path: str | os.PathLike[str], objects: SavedObjects, floor: Floor) -> None:
     """The file is whole at every moment. Only a map is ever replaced."""
-    path, arrays = Path(path).expanduser().resolve(), {}
+    path = Path(path).expanduser().resolve()
+    arrays: dict[str, Any] = {}
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -109,7 +110,8 @@ def load(path: str | os.PathLike[str]) -> tuple[SavedObjects, Floor]:
 
 def _read(path: Path, parse: Callable[[Any], Any]) -> Any:
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            assert archive.zip is not None
             if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
                 raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GB, the limit.")
             header = json.loads(archive["header"].tobytes())

@@ -54,7 +54,7 @@ class _Piece:
 
     def fronts(self, color: Color, x: float, y: Span, z: Span, columns: int, rows: int) -> None:
         """Doors if there is one row, else drawers, each with its handle."""
-        ys, zs = np.linspace(*y, columns + 1), np.linspace(*z, rows + 1)
+        ys, zs = np.linspace(*y, columns + 1).tolist(), np.linspace(*z, rows + 1).tolist()
         self.solid(_DARK, (x, x + 0.002), y, z)
         for column, row in np.ndindex(columns, rows):
             across = (ys[column] + 0.008, ys[column + 1] - 0.008)

@@ -146,7 +146,8 @@ def _divide(
 ) -> tuple[list[np.ndarray], list[np.ndarray], list[np.ndarray]]:
     """Rooms, walls and doorways. Each cut halves the largest room, by a wall with one doorway."""
     inner = np.array([(_WALL, _WALL), size - _WALL])
-    areas, doors = [inner], []
+    areas = [inner]
+    doors: list[np.ndarray] = []
     walls = [np.array([(0, 0), np.where(end, size, _WALL)]) for end in np.eye(2, dtype=bool)]
     walls += [size - wall[::-1] for wall in walls]
     for _ in range(100 * count):
