@@ -177,6 +177,13 @@ def test_cliport_frames(shared_data):
     assert min(figures["reworded"], figures["not_found"], figures["questions"]) >= 0.9
 
 
+def test_a_block_already_in_one_of_two_like_bowls_stays(agent, shared_data):
+    folder = shared_data / "cliport/put-block-in-bowl-unseen-colors/11"
+    agent.observe(next(iter(leo_ros.read(folder))))
+    action = agent.act("put the pink blocks in a blue bowl")
+    assert np.allclose(action.pick.position[:2], (0.412, 0.309), atol=0.02)
+
+
 def test_things_on_a_real_desk_are_found_by_name(agent, shared_data):
     for frame in leo_ros.read(shared_data / "rooms/tum_fr1_desktop"):
         ids = agent.observe(frame)

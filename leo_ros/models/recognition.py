@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
+from itertools import compress
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -195,7 +196,10 @@ class Recogniser:
         if name in known:
             fitting = self.fits(name, objects)
             if (fitting & certain).any():
-                return fitting & (certain | (margin > margin[fitting].max() - _LEAD))
+                # A full bowl looks less like a bowl than its empty twin does.
+                sure = list(compress(objects, fitting & certain))
+                twins = np.array([any(_twins(item, other) for other in sure) for item in objects])
+                return fitting & (twins | (margin > margin[fitting].max() - _LEAD))
             found |= fitting
         elif kind and not found.any() and len(known[kind]) <= _NARROW:
             # SigLIP may not know the brand, but it is plainly that kind of thing.
@@ -256,6 +260,10 @@ def _piles(objects: Sequence[SceneObject], least: int = 8) -> list[list[SceneObj
         height = np.median([item.size[2] for item in group])
         piles.append([item for item in group if abs(item.size[2] - height) < 0.003])
     return [pile for pile in piles if len(pile) >= least]
+
+
+def _twins(a: SceneObject, b: SceneObject) -> bool:
+    return a.color == b.color and np.allclose(a.size[:2], b.size[:2], rtol=0.15)
 
 
 def _kind(name: str) -> str:
