@@ -117,6 +117,13 @@ def test_a_thing_behind_a_wall_is_reached_through_the_door(agent):
     assert np.linalg.norm(pose[:2] - decision.target.center[:2]) < 1
 
 
+def test_a_thing_smeared_into_a_thin_wall_is_still_reached_from_its_own_side(agent):
+    floor = two_rooms(True)
+    floor.cells[59:62, 1:38] = np.array([[FREE], [BLOCKED + 29], [FREE]])
+    scene = scene_of(agent.recogniser, thing("red", "box", 3.25, 0.6, size=(0.6, 0.4, 0.4)))
+    assert teleport(agent.search("go to the box", RADIUS, scene), scene, floor)[0][0] > 3.1
+
+
 def test_a_landmark_picks_among_like_things(agent):
     things = (
         thing("red", "bowl", 2, 0.6),

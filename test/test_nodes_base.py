@@ -223,6 +223,7 @@ def test_an_arm_and_a_base_share_the_stop_and_take_turns(rig):
         return any(service.srv_name.endswith("leo/stop") for service in host.node.services)
 
     with Client() as host, ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as spinner:
+        host.node.now = lambda: 1.0  # An arm on wall time would hold up the map in simulated time.
         settings, done = ArmSettings(execute=True, watchdog=PATIENCE), []
         server = ArmServer(host.node, SimArm(demo_episode().world), settings, pool)
         assert serves_the_stop()

@@ -19,7 +19,7 @@ object_model: null
 
 def test_shipped_profiles():
     assert shipped() == ["jetson", "nano", "nano-tokens", "workstation"]
-    jetson, nano, workstation = map(load_profile, shipped())
+    jetson, nano, _, workstation = map(load_profile, shipped())
     assert nano.scene_model is nano.object_model is None
     assert (jetson.scene_model.bits, workstation.scene_model.bits) == (4, 16)
     assert jetson.object_model.encoder == workstation.object_model.encoder

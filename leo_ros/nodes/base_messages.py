@@ -12,7 +12,7 @@ from nav_msgs.msg import OccupancyGrid, Path
 from leo_ros.errors import InputError
 from leo_ros.nodes import convert
 from leo_ros.nodes.settings import WheelSettings
-from leo_ros.perception.occupancy import BLOCKED, CELL, FREE, UNKNOWN, Floor
+from leo_ros.perception.occupancy import CELL, FREE, UNKNOWN, Floor
 from leo_ros.skills.routes import Route
 
 
@@ -49,18 +49,20 @@ def twist_kind(settings: WheelSettings) -> Any:
     return TwistStamped if settings.stamped else Twist
 
 
-def floor_to_message(floor: Floor, header: Any) -> Any:
+def floor_to_message(floor: Floor, header: Any, heights: bool = False) -> Any:
+    """With `heights` the cells go as they are, which only our own nodes understand."""
     grid = OccupancyGrid(header=header)
     grid.info.resolution, grid.info.origin = CELL, pose_to_message(np.array([*floor.origin, 0]))
     grid.info.width, grid.info.height = floor.cells.shape
     values = np.full(256, 100, np.int8)
     values[[UNKNOWN, FREE]] = -1, 0
-    grid.data = convert.flat("b", values[floor.cells.T])
+    grid.data = convert.flat(
+        "b", floor.cells.T.astype(np.int8) if heights else values[floor.cells.T]
+    )
     return grid
 
 
 def floor_from_message(grid: Any) -> Floor:
-    """Of a grid that `floor_to_message` made. Obstacles have lost their heights."""
-    values = np.frombuffer(grid.data, np.int8).reshape(grid.info.height, grid.info.width).T
-    cells = np.select([values < 0, values == 0], [UNKNOWN, FREE], BLOCKED)
-    return Floor(cells.astype(np.uint8, order="C"), convert.numbers(grid.info.origin.position)[:2])
+    """Of a grid that `floor_to_message` made with `heights`."""
+    values = np.frombuffer(grid.data, np.uint8).reshape(grid.info.height, grid.info.width).T
+    return Floor(values.copy(), convert.numbers(grid.info.origin.position)[:2])

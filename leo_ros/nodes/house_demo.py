@@ -62,7 +62,7 @@ class _Recorder:
         self.newest: dict[Any, Any] = {}
         self._client, self._stage = client, ""
         for kind, topic, qos in [
-            (nav_msgs.OccupancyGrid, "leo/occupancy", latched()),
+            (nav_msgs.OccupancyGrid, "leo/obstacle_heights", latched()),
             (nav_msgs.Path, "leo/route", latched()),
             (Image, "camera/color/image_raw", 1),
         ]:

@@ -53,7 +53,7 @@ class Navigation:
         self._resets: int | None = None
         """Of the map that is being driven by."""
         self._routes = node.create_publisher(Path, "leo/route", latched())
-        node.create_subscription(OccupancyGrid, "leo/occupancy", self._on_grid, latched())
+        node.create_subscription(OccupancyGrid, "leo/obstacle_heights", self._on_grid, latched())
 
     def run(
         self,
@@ -147,7 +147,7 @@ class Navigation:
         deadline = time.monotonic() + self._settings.max_scene_age
         while (grid := self._grid).header.frame_id != scene.frame_id or not grid.data:
             if self.base.ended.wait(0.05) or time.monotonic() > deadline:
-                raise Failure(Code.NO_SCENE, f"leo/occupancy has no map in {scene.frame_id!r}.")
+                raise Failure(Code.NO_SCENE, f"There is no occupancy map in {scene.frame_id!r}.")
         return base_messages.floor_from_message(grid)
 
     def _on_grid(self, grid: Any) -> None:

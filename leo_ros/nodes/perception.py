@@ -65,6 +65,7 @@ class PerceptionNode(BaseNode):
         self._frames = int(self._store.start())
 
         self._grids = self.create_publisher(OccupancyGrid, "leo/occupancy", latched())
+        self._heights = self.create_publisher(OccupancyGrid, "leo/obstacle_heights", latched())
         self._scenes = self.create_publisher(msg.Scene, "leo/scene", latched())
         self._markers = self.create_publisher(MarkerArray, "leo/markers", 1)
         self._overlays = self.create_publisher(Image, "leo/overlay", 1)
@@ -187,6 +188,7 @@ class PerceptionNode(BaseNode):
             if self._floor is None or not np.array_equal(floor.cells, self._floor.cells):
                 self._floor = floor
                 self._grids.publish(base_messages.floor_to_message(floor, message.header))
+                self._heights.publish(base_messages.floor_to_message(floor, message.header, True))
             self._scenes.publish(message)
         if self._markers.get_subscription_count():
             self._markers.publish(scene_markers(scene))

@@ -125,7 +125,5 @@ def _trace(cells: np.ndarray, eye: np.ndarray, points: np.ndarray) -> None:
                 count += 1
             elif cells[x, y] <= BLOCKED:
                 cells[x, y] = FREE
-    for x, y, _ in hits[:count]:
-        cells[x, y] = BLOCKED
     for x, y, value in hits[:count]:
         cells[x, y] = max(cells[x, y], value)

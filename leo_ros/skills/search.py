@@ -12,19 +12,21 @@ from leo_ros.errors import NotFound
 from leo_ros.models.leo.query import Phrase
 from leo_ros.models.recognition import Recogniser
 from leo_ros.perception.graph import SceneGraph
-from leo_ros.perception.occupancy import CELL, FREE, Floor
+from leo_ros.perception.occupancy import BLOCKED, CELL, FREE, Floor
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.skills import driving, frontiers
 from leo_ros.skills.grounding import Absent, Grounder
 from leo_ros.skills.rooms import belonging
 from leo_ros.skills.routes import Route, Routes, distances
 
-STANDOFF = 0.75
+STANDOFF = 0.82
 """From the robot's middle to the target's edge."""
 _FARTHEST = 1.5
 """The same, where the robot cannot come nearer."""
 _OPAQUE = 5.0
 """How much further it counts to look through a cell that is not free."""
+_WALL = 1.25
+"""What is this high cannot be looked over."""
 _LOOK_ROUND = 2.5
 """Metres between places at which an exploring robot turns to see all round."""
 
@@ -183,4 +185,20 @@ def _sight(target: SceneObject, scene: Scene, floor: Floor) -> np.ndarray:
         under = np.linalg.norm((item.center - target.center)[:2]) < item.size[0]
         if under and item.center[2] < target.center[2] and (own := footprint(item))[middle]:
             clear |= own
-    return distances(np.where(clear, 1.0, _OPAQUE), np.argwhere(footprint(target)), _FARTHEST)
+    own, top = footprint(target), target.center[2] + target.size[2] / 2
+    walls = floor.cells >= BLOCKED + _WALL / CELL
+    if top > _WALL - 0.15:
+        walls &= ~_widened(own)
+    walls = _widened(walls)
+    # Drift can smear an object through the wall behind it.
+    count, parts = cv2.connectedComponents((own & ~walls).astype(np.uint8), connectivity=4)
+    if count > 1:
+        own = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
+        return distances(
+            np.select([walls, clear], [np.inf, 1], _OPAQUE), np.argwhere(own), _FARTHEST
+        )
+    return distances(np.where(clear, 1.0, _OPAQUE), np.argwhere(own), _FARTHEST)  # It hangs on one.
+
+
+def _widened(mask: np.ndarray) -> np.ndarray:
+    return cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
