@@ -14,7 +14,7 @@ import yaml
 from leo_ros.errors import InputError
 from leo_ros.models.specs import HUB, Profile, Source
 
-__all__ = ["Profile", "load_profile", "shipped"]
+__all__ = ["Profile", "load_profile", "read_settings", "shipped"]
 
 FOLDER = Path(__file__).parent / "config" / "profiles"
 VERSION = 1
@@ -48,13 +48,19 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
+    """Any YAML file that a user types. Raises InputError, OSError or YAMLError."""
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is larger than {MAX_BYTES // 1000} kB, so it is not a profile.")
+        raise InputError(f"it is larger than {MAX_BYTES // 1000} kB, the limit.")
     with path.open("rb") as file:
         values = yaml.load(file, _Loader)
     if not isinstance(values, dict):
         raise InputError("expected lines of the form 'key: value'.")
+    return values
+
+
+def _read(path: Path) -> dict[str, Any]:
+    values = read_settings(path)
     _convert(Literal[1], values.pop("version", VERSION), "version", FOLDER)
     if (base := values.pop("base", None)) is None:
         return values

@@ -75,6 +75,16 @@ def test_a_wrong_robot_is_named(robot, arguments, cause):
         describe_arm(robot, arguments)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("  group:", "  flange: x\n  group:", "repeats 'flange'"), ("  srdf:", "  sdrf:", "set srdf")],
+)
+def test_a_slip_in_a_robot_file_is_named(tmp_path, old, new, cause):
+    (tmp_path / "own.yaml").write_text((ROBOTS / "panda.yaml").read_text().replace(old, new))
+    with pytest.raises(InputError, match=cause):
+        describe_arm(str(tmp_path / "own.yaml"), {})
+
+
 def test_a_file_cannot_switch_execution_on(tmp_path):
     (tmp_path / "own.yaml").write_text((ROBOTS / "panda.yaml").read_text() + "  execute: true\n")
     with pytest.raises(InputError, match="at each launch"):

@@ -12,6 +12,7 @@ import yaml
 
 from leo_ros.errors import InputError
 from leo_ros.nodes import settings
+from leo_ros.profiles import read_settings
 from leo_ros.sensors.files import read
 
 SETTINGS: dict[str, Any] = {
@@ -86,12 +87,16 @@ def describe_arm(
     """The MoveIt arm node for a robot's name or file, and where its MoveIt configuration is."""
     known = {path.stem: path for path in sorted(ROBOTS.glob("*.yaml"))}
     try:
-        content = yaml.safe_load(known.get(robot, Path(robot).expanduser()).read_text())
+        content = read_settings(known.get(robot, Path(robot).expanduser()))
         values, moveit = dict(content["parameters"]), dict(content["moveit"])
     except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError) as error:
         raise InputError(
-            f"robot must be {', '.join(known)} or a file like theirs; {robot!r} gives {error!r}"
+            f"robot must be {', '.join(known)} or a file like theirs; {robot!r} gives "
+            f"{type(error).__name__}: {error}"
         ) from error
+    for key in ("robot_name", "package", "srdf", "controllers"):
+        if not moveit.get(key):
+            raise InputError(f"set {key} in the section moveit of {robot!r}")
     if "execute" in values:
         raise InputError("execute is given at each launch, never in a robot's file")
     values |= arguments
