@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -122,6 +123,12 @@ def test_a_thing_smeared_into_a_thin_wall_is_still_reached_from_its_own_side(age
     floor.cells[59:62, 1:38] = np.array([[FREE], [BLOCKED + 29], [FREE]])
     scene = scene_of(agent.recogniser, thing("red", "box", 3.25, 0.6, size=(0.6, 0.4, 0.4)))
     assert teleport(agent.search("go to the box", RADIUS, scene), scene, floor)[0][0] > 3.1
+
+
+def test_a_search_goes_on_while_all_that_is_mapped_is_unlabelled(agent):
+    glimpsed = replace(thing("red", "object", 2, 2), id=1, colors=np.zeros((1024, 3), np.uint8))
+    search = agent.search("find a sofa", RADIUS, Scene())
+    assert search.decide(Scene((glimpsed,)), two_rooms(True), np.ones(3)).stage == "survey"
 
 
 def test_a_landmark_picks_among_like_things(agent):

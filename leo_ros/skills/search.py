@@ -88,6 +88,8 @@ class Search:
 
     def targets(self, graph: SceneGraph) -> list[int]:
         """Indices of the mapped objects that fit the goal."""
+        if all(item.embedding is None and item.colors is not None for item in graph.objects):
+            return []  # Nothing has been seen well enough yet.
         try:
             return list(Grounder(graph, self._recogniser, self._previous).every(self.phrase))
         except Absent:  # Its landmark is not mapped yet.
