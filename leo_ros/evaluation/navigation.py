@@ -42,14 +42,14 @@ def evaluate(
     agent = Agent(profile)
     rows: dict[str, list[float]] = defaultdict(list)
     default, on_map = agent.profile, {"mapped", "tokens"}
-    collisions = 0
+    collisions = {"collisions": 0} | ({"tokens_collisions": 0} if "tokens" in modes else {})
     with TemporaryDirectory() as folder:
         toured = Path(folder) / "house.map"
         for number in tqdm(range(episodes), "episodes", disable=None):
             if number % _PER_HOUSE == 0:
                 home = make_house(seed + number // _PER_HOUSE)
                 if on_map & {*modes}:
-                    collisions += tour(agent, home).collisions
+                    collisions["collisions"] += tour(agent, home).collisions
                     agent.save(toured)
             name, text, start, shortest = set_goal(home, np.random.default_rng([seed, number]))
             for mode in modes:
@@ -59,7 +59,9 @@ def evaluate(
                 success = _attempt(agent, rover, text, mode != "frontier") and reached(rover, name)
                 rows[f"{mode}_success"].append(success)
                 rows[f"{mode}_spl"].append(success * shortest / max(rover.travelled, shortest))
-                collisions += rover.collisions
+                collisions["tokens_collisions" if mode == "tokens" else "collisions"] += (
+                    rover.collisions
+                )
                 log.debug(
                     "%s %d %s: %s %.1f m of %.1f",
                     mode,
@@ -70,7 +72,7 @@ def evaluate(
                     shortest,
                 )
     figures = {name: float(np.mean(values)) for name, values in rows.items()}
-    return figures | {"collisions": collisions, "episodes": episodes}
+    return figures | collisions | {"episodes": episodes}
 
 
 def tour(agent: Agent, home: House) -> Rover:
