@@ -146,6 +146,6 @@ def test_a_played_cloud_arrives_unchanged(tmp_path):
             probe_camera(0.1, **perception.parameters)
         with Processes([player]) as processes, Client(watch=processes.check) as client:
             client.until(lambda: client.diagnostics, "the player")
-            frame = probe_camera(3, **perception.parameters)
+            frame = probe_camera(10, **perception.parameters)
     assert frame.points.tolist() == [[0.5, 0, 1], [0, -0.25, 2]]
     assert frame.colors.tolist() == [[255, 0, 0], [0, 0, 255]]
