@@ -14,12 +14,15 @@ from scipy.spatial.transform import Rotation
 
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim.backend import load_open3d
+from leo_ros.sim.sensor import SensorModel
 from leo_ros.sim.shapes import Mesh, make_mesh
 from leo_ros.sim.tabletop import COLORS, Color, Tabletop
 
 _LIGHT = np.array([0.35, -0.4, 0.85], np.float32) / np.float32(1.0025)
 _FLOOR_COLOR = (112, 116, 122)
 _RANGE = 6.0
+_HIGHLIGHT = np.cos(0.1)
+"""Of the angle between a glossy surface and one that would mirror the light into the eye."""
 _SAMPLES = np.array([(-3, -1), (1, -3), (3, 1), (-1, 3)], np.float32) / 8
 """Where the rays of a finely drawn pixel pass, from its centre."""
 
@@ -57,7 +60,15 @@ class Camera:
     field_of_view: float = 1.1
     """Horizontal, in radians."""
     noise: float = 0.0
-    """Standard deviation of depth at 1 m, in metres. It grows with the square of the range."""
+    """Short for a `sensor` with this depth noise at 1 m, a little colour noise and no more."""
+    sensor: SensorModel | None = None
+    """Takes the place of `noise`."""
+    velocity: ArrayLike = (0, 0, 0, 0, 0, 0)
+    """In the camera's own frame: linear, then angular. It turns a sensor's delay into an error."""
+
+    @property
+    def faults(self) -> SensorModel:
+        return self.sensor or SensorModel(self.noise, color_noise=2 if self.noise else 0)
 
     @property
     def K(self) -> np.ndarray:
@@ -69,7 +80,8 @@ class Camera:
     def _rays(self) -> np.ndarray:
         """(height, width, 6): the eye, and the step for each metre of depth."""
         unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
-        parts = np.broadcast_arrays(self.pose[:3, 3], unit @ self.pose[:3, :3].T)
+        pose = self.pose @ self.faults.misplacement(self.velocity)
+        parts = np.broadcast_arrays(pose[:3, 3], unit @ pose[:3, :3].T)
         return np.concatenate(parts, axis=-1).astype(np.float32)
 
     def render(
@@ -102,14 +114,9 @@ class Camera:
         self, stage: Stage, stamp: float | None = None, seed: int = 0, frame_id: str = "world"
     ) -> tuple[Frame, np.ndarray]:
         """A posed frame, and each pixel's model."""
-        depth, index, rgb = stage.cast(self._rays)
-        if self.noise:
-            rng = np.random.default_rng(seed)
-            # Stereo matching correlates the error over a few pixels.
-            error = cv2.GaussianBlur(rng.standard_normal(depth.shape, np.float32), (0, 0), 1.0)
-            depth = depth + error / error.std() * self.noise * depth**2
-            rgb += 2 * rng.standard_normal(rgb.shape, np.float32)
-        image = rgb.clip(0, 255).astype(np.uint8)
+        sensor = self.faults
+        depth, index, rgb = stage.cast(self._rays, sensor.glossy(len(stage.models)))
+        depth, image = sensor.apply(depth, rgb, self.K[0, 0], seed)
         frame = Frame.from_rgbd(image, depth, self.K, self.pose, stamp=stamp, frame_id=frame_id)
         return frame, index
 
@@ -122,15 +129,15 @@ class Stage:
     """Meshes made ready for many pictures. Under a ceiling, leave out the sun's `shadows`."""
 
     def __init__(self, models: Sequence[Model], shadows: bool = True) -> None:
-        self._models, self._shadows = models, shadows
+        self.models, self._shadows = models, shadows
         self._textured = np.array([isinstance(paint, Texture) for _, paint in models], np.uint8)
         self._world = load_open3d().t.geometry.RaycastingScene()
         for (vertices, triangles), _ in models:
             self._world.add_triangles(vertices.astype(np.float32), triangles.astype(np.uint32))
 
-    def cast(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Depth, model index and shaded colour of each pixel."""
-        depth, index, normals, paint = _trace(self._world, self._models, rays)
+    def cast(self, rays: np.ndarray, glossy: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Depth, model index and shaded colour of each pixel. `glossy` models show highlights."""
+        depth, index, normals, paint = _trace(self._world, self.models, rays)
         lit = np.ones_like(depth)
         if self._shadows:
             to_light = np.empty_like(rays)
@@ -144,8 +151,14 @@ class Stage:
         if fine.any():
             steps = np.array([rays[0, 1], rays[1, 0]]) - rays[0, 0]
             spread = rays[fine] + (_SAMPLES @ steps)[:, None]
-            _, _, normals, paint = _trace(self._world, self._models, spread)
-            rgb[fine] = (paint * _shade(spread, normals, lit[fine])).mean(axis=0)
+            _, _, facets, paint = _trace(self._world, self.models, spread)
+            rgb[fine] = (paint * _shade(spread, facets, lit[fine])).mean(axis=0)
+        if glossy.any():
+            at = np.flatnonzero(glossy.take(index) & (lit > 0.5) & (depth > 0))
+            along, facets = (x.reshape(depth.size, -1).take(at, axis=0) for x in (rays, normals))
+            half = _LIGHT - along[:, 3:] / np.sqrt(_dot(along[:, 3:], along[:, 3:]))[:, None]
+            mirrored = _dot(half, facets) > _HIGHLIGHT * np.sqrt(_dot(half, half))
+            rgb[np.unravel_index(at[mirrored], depth.shape)] = 255
         return depth, index, rgb
 
 
