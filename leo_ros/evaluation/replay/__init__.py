@@ -1,0 +1,1 @@
+"""Recordings scored against a tasks file, and the report. See docs/replay.md."""
