@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 ROS_MODULES = ("rclpy", "tf2_msgs", "leo_ros.msg", "builtin_interfaces", "diagnostic_msgs")
 EXIT_CODES = {Ambiguous: 4, InputError: 2, NotFound: 3, ModelError: 5, LeoError: 1, OSError: 1}
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 class Output(NamedTuple):
@@ -55,14 +54,25 @@ def at_least(least: int) -> Callable[[str], int]:
     return number
 
 
-def picture_path(text: str) -> Path:
-    """Checked before the work starts, not after it."""
-    path = Path(text).expanduser()
-    if path.suffix.lower() not in PICTURE_SUFFIXES:
-        raise argparse.ArgumentTypeError(f"must end in one of {', '.join(PICTURE_SUFFIXES)}")
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
-    return path
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def output_path(*suffixes: str) -> Callable[[str], Path]:
+    """A file to write. It is checked before the work starts, not after it."""
+
+    def checked(text: str) -> Path:
+        path = user_path(text)
+        if path.suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(f"must end in {' or '.join(suffixes)}")
+        if not path.parent.is_dir():
+            raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+        return path
+
+    return checked
+
+
+picture_path = output_path(".png", ".jpg", ".jpeg")
 
 
 def add_profile(parser: argparse.ArgumentParser) -> None:

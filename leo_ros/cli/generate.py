@@ -1,19 +1,14 @@
 """leo generate TASK --out DIR"""
 
 import argparse
-from pathlib import Path
 
-from leo_ros.cli.common import Output, at_least, load
+from leo_ros.cli.common import Output, at_least, load, user_path
 
 
 def add_task(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", choices=("bowls", "piles", "packing"))
     parser.add_argument("--seed", type=at_least(0), default=0, metavar="S")
     parser.add_argument("--meshes", type=user_path, metavar="DIR", help="textured meshes to pack")
-
-
-def user_path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

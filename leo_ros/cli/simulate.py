@@ -1,18 +1,19 @@
 """leo simulate TASK"""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from leo_ros.cli.common import Output, add_profile, load
-from leo_ros.cli.generate import add_task, user_path
+from leo_ros.cli.common import Output, add_profile, load, output_path
+from leo_ros.cli.generate import add_task
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_task(parser)
     add_profile(parser)
     parser.add_argument("--split", choices=("seen", "unseen"), default="seen")
-    parser.add_argument("--out", type=_gif_path, metavar="FILE", help="save an animation (.gif)")
+    parser.add_argument(
+        "--out", type=output_path(".gif"), metavar="FILE", help="save an animation (.gif)"
+    )
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -38,10 +39,3 @@ def run(args: argparse.Namespace) -> Output:
     rows = ["{instruction}: {code} after {steps} steps. {message}".format(**g) for g in goals]
     text = "\n".join([*map(str.strip, rows), f"reward {episode.reward():.2f}"])
     return Output({"reward": episode.reward(), "goals": goals}, text)
-
-
-def _gif_path(text: str) -> Path:
-    path = user_path(text)
-    if path.suffix.lower() != ".gif" or not path.parent.is_dir():
-        raise argparse.ArgumentTypeError("must be a .gif file in a folder that exists")
-    return path
