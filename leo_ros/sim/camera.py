@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import cv2
@@ -79,10 +79,14 @@ class Camera:
     @cached_property
     def _rays(self) -> np.ndarray:
         """(height, width, 6): the eye, and the step for each metre of depth."""
-        unit = Frame.from_rgbd(None, np.ones((self.height, self.width)), self.K).xyz
         pose = self.pose @ self.faults.misplacement(self.velocity)
-        parts = np.broadcast_arrays(pose[:3, 3], unit @ pose[:3, :3].T)
-        return np.concatenate(parts, axis=-1).astype(np.float32)
+        rays = np.empty((self.height, self.width, 6), np.float32)
+        steps = _steps(self.width, self.height, self.field_of_view)
+        rays[..., :3], rays[..., 3:] = (
+            pose[:3, 3],
+            (steps @ pose[:3, :3].T).reshape(*rays.shape[:2], 3),
+        )
+        return rays
 
     def render(
         self, scene: Tabletop, *, stamp: float | None = None, seed: int = 0, frame_id: str = "world"
@@ -121,6 +125,13 @@ class Camera:
         return frame, index
 
 
+@lru_cache(8)
+def _steps(width: int, height: int, field_of_view: float) -> np.ndarray:
+    """Each pixel's point at a depth of 1, in the camera's frame."""
+    K = Camera(np.eye(4), width, height, field_of_view).K
+    return Frame.from_rgbd(None, np.ones((height, width)), K).xyz.reshape(-1, 3).astype(float)
+
+
 def placed(mesh: Mesh, position: ArrayLike, orientation: ArrayLike = (0, 0, 0, 1)) -> Mesh:
     return Mesh(Rotation.from_quat(orientation).apply(mesh.vertices) + position, mesh.triangles)
 
@@ -137,7 +148,7 @@ class Stage:
 
     def cast(self, rays: np.ndarray, glossy: np.ndarray) -> tuple[np.ndarray, ...]:
         """Depth, model index and shaded colour of each pixel. `glossy` models show highlights."""
-        depth, index, normals, paint = _trace(self._world, self.models, rays)
+        depth, index, normals, paint = self.trace(rays)
         lit = np.ones_like(depth)
         if self._shadows:
             to_light = np.empty_like(rays)
@@ -151,7 +162,7 @@ class Stage:
         if fine.any():
             steps = np.array([rays[0, 1], rays[1, 0]]) - rays[0, 0]
             spread = rays[fine] + (_SAMPLES @ steps)[:, None]
-            _, _, facets, paint = _trace(self._world, self.models, spread)
+            _, _, facets, paint = self.trace(spread)
             rgb[fine] = (paint * _shade(spread, facets, lit[fine])).mean(axis=0)
         if glossy.any():
             at = np.flatnonzero(glossy.take(index) & (lit > 0.5) & (depth > 0))
@@ -161,26 +172,25 @@ class Stage:
             rgb[np.unravel_index(at[mirrored], depth.shape)] = 255
         return depth, index, rgb
 
-
-def _trace(world: Any, models: Sequence[Model], rays: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Depth, model index, the normal on the eye's side, and the paint that each ray meets."""
-    hits = {name: value.numpy() for name, value in world.cast_rays(_tensor(rays)).items()}
-    seen = hits["t_hit"] < _RANGE
-    index = np.where(seen, hits["geometry_ids"], 0)
-    normals = hits["primitive_normals"]
-    normals = normals * -np.sign(_dot(normals, rays[..., 3:]))[..., None]
-    plain = [(0, 0, 0) if isinstance(paint, Texture) else paint for _, paint in models]
-    rgb = np.array(plain, np.float32).take(index, axis=0)
-    for number, (mesh, paint) in enumerate(models):
-        if isinstance(paint, Texture):
-            own = np.nonzero(index == number)
-            corners = paint.uv[mesh.triangles[hits["primitive_ids"][own]]]
-            shares = hits["primitive_uvs"][own][..., None]
-            u, v = (corners[:, 0] + (shares * (corners[:, 1:] - corners[:, :1])).sum(axis=1)).T
-            height, width = paint.image.shape[:2]
-            rows, columns = ((1 - v) * height).astype(int), (u * width).astype(int)
-            rgb[own] = paint.image[rows % height, columns % width]
-    return np.where(seen, hits["t_hit"], np.float32(0)), index, normals, rgb
+    def trace(self, rays: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Depth, model index, the normal on the eye's side, and the paint that each ray meets."""
+        hits = {name: value.numpy() for name, value in self._world.cast_rays(_tensor(rays)).items()}
+        seen = hits["t_hit"] < _RANGE
+        index = np.where(seen, hits["geometry_ids"], 0)
+        normals = hits["primitive_normals"]
+        normals = normals * -np.sign(_dot(normals, rays[..., 3:]))[..., None]
+        plain = [(0, 0, 0) if isinstance(paint, Texture) else paint for _, paint in self.models]
+        rgb = np.array(plain, np.float32).take(index, axis=0)
+        for number, (mesh, paint) in enumerate(self.models):
+            if isinstance(paint, Texture):
+                own = np.nonzero(index == number)
+                corners = paint.uv[mesh.triangles[hits["primitive_ids"][own]]]
+                shares = hits["primitive_uvs"][own][..., None]
+                u, v = (corners[:, 0] + (shares * (corners[:, 1:] - corners[:, :1])).sum(axis=1)).T
+                height, width = paint.image.shape[:2]
+                rows, columns = ((1 - v) * height).astype(int), (u * width).astype(int)
+                rgb[own] = paint.image[rows % height, columns % width]
+        return np.where(seen, hits["t_hit"], np.float32(0)), index, normals, rgb
 
 
 def _shade(rays: np.ndarray, normals: np.ndarray, lit: np.ndarray) -> np.ndarray:

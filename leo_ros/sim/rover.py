@@ -9,6 +9,7 @@ import numpy as np
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.house import House
+from leo_ros.sim.sensor import SensorModel
 from leo_ros.skills.driving import advance, matrix
 
 RADIUS = 0.17
@@ -22,7 +23,10 @@ _DRIFT = (0.005, 0.002)
 class Rover:
     """Poses are (x, y, heading). `odometry` starts at `pose` and drifts from it."""
 
-    def __init__(self, house: House, pose: np.ndarray, seed: int = 0) -> None:
+    def __init__(
+        self, house: House, pose: np.ndarray, seed: int = 0, sensor: SensorModel | None = None
+    ) -> None:
+        self.sensor, self._twist = sensor, (0.0, 0.0)
         self.house, self.pose, self.odometry = house, pose, pose
         self.time = self.travelled = 0.0
         self.collisions = 0
@@ -38,6 +42,7 @@ class Rover:
         touching = self.house.gap(pose[:2]) < RADIUS
         self.collisions += touching and not self._touching
         self._touching = touching
+        self._twist = (0.0, 0.0) if touching else (forward, turn)
         if touching or not (step or angle):
             return
         slip = self._rng.normal(0, _DRIFT * np.sqrt([abs(step), abs(step) + abs(angle)]))
@@ -47,7 +52,10 @@ class Rover:
 
     def render(self) -> tuple[Frame, np.ndarray]:
         """A frame, posed by odometry, and the true body id of each pixel."""
-        camera = replace(CAMERA, pose=matrix(self.pose) @ MOUNT)
+        forward, turn = self._twist
+        velocity = np.r_[forward * MOUNT[0, :3], turn * MOUNT[2, :3]]
+        pose = matrix(self.pose) @ MOUNT
+        camera = replace(CAMERA, pose=pose, sensor=self.sensor, velocity=velocity)
         frame, index = camera.capture(self.house.stage, self.time, int(self._rng.integers(2**31)))
         posed = replace(frame, camera_to_world=matrix(self.odometry) @ MOUNT, frame_id="odom")
         return posed, self.house.owners[index] * frame.valid
