@@ -6,13 +6,14 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leo_ros.errors import InputError, ModelError, NotFound
 from leo_ros.models import catalog
+from leo_ros.models.leo.config import SceneConfig
 from leo_ros.models.leo.query import GOALS, MOTIONS, Query
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
@@ -27,6 +28,7 @@ from leo_ros.skills import facts, manipulation
 from leo_ros.skills.check import checked
 from leo_ros.skills.dialogue import Conversations
 from leo_ros.skills.driving import Limits
+from leo_ros.skills.focus import relevant
 from leo_ros.skills.grounding import Grounder
 from leo_ros.skills.search import Search
 from leo_ros.skills.task import Task
@@ -78,6 +80,7 @@ class Agent:
         if not isinstance(frame, Frame):
             raise InputError(f"observe() takes one Frame, not a {type(frame).__name__}.")
         with self._mapping:
+            self._occupancy.check(frame)
             ids = self._map.update(frame, masks, ignore)
             self._occupancy.follow(frame, ignore)
             self._frame = frame
@@ -87,7 +90,8 @@ class Agent:
         """The map now. Without `look` it comes at once, and new objects are not yet labelled."""
         with self._mapping:
             scene, frame = self._map.scene(), self._frame
-        scene = replace(scene, glimpse=frame.thumbnail(GLIMPSE) if frame else None)
+        if frame and self.profile.head == "tokens":
+            scene = replace(scene, glimpse=frame.thumbnail(GLIMPSE))
         return self.recogniser.label(scene, look)
 
     @property
@@ -147,12 +151,17 @@ class Agent:
             memory = self._conversations[conversation]
             query, grounder, context = self._understand(said, scene, conversation)
             found = facts.gather(query, grounder, context.shapes)
+            choose = partial(relevant, grounder.graph, found)
             if check and query.intent in facts.COUNTED:
                 answer = found.statement  # The check would put this in place of anything else.
             elif self._scene_model is not None:
                 image = frame.rgb if frame is not None and len(frame.shape) == 2 else None
-                answer = self._scene_model.answer(text, scene, memory.turns, image)
+                shown = tuple(scene.objects[i] for i in sorted(choose(SceneConfig.max_objects)))
+                answer = self._scene_model.answer(
+                    text, replace(scene, objects=shown), memory.turns, image
+                )
             else:
+                context = self.nano.focus(context, choose)
                 answer = self.nano.say(context, said, found.notes, found.statement)
                 answer = checked(answer, found) if check else answer
             ids = tuple(scene.objects[index].id for index in found.subjects)

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.perception.vocabulary import vocabulary
+from leo_ros.sim.layouts import sample
 from leo_ros.sim.shapes import make_mesh
 
 TABLE = -0.5
@@ -21,11 +22,8 @@ SIZES = {
 def thing(color, label, x, y, z=0.0, size=None):
     """`z` is the height of its underside above the table."""
     size = np.array(size or SIZES.get(label, (0.04, 0.04, 0.04)))
-    vertices, triangles = make_mesh(label if label in SIZES else "box", size)
-    corners, rng = vertices[triangles], np.random.default_rng(0)
-    areas = np.linalg.norm(np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1)), axis=1)
-    chosen = corners[rng.choice(len(corners), 1024, p=areas / areas.sum())]
-    points = np.einsum("nc,ncx->nx", rng.dirichlet(np.ones(3), 1024), chosen)
+    mesh = make_mesh(label if label in SIZES else "box", size)
+    points = sample(*mesh, 1024, np.random.default_rng(0))
     center = np.array([x, y, TABLE + z + size[2] / 2])
     upright = np.array([0.0, 0, 0, 1])
     return SceneObject(0, center, size, upright, (points + center).astype("f"), None, label, color)

@@ -154,7 +154,7 @@ def test_a_thing_out_of_view_is_found_and_faced(rig):
     assert left[0] > 0.5 > 0.1 > left[-1]
     assert (np.abs(rig.twists) <= (0.6, 1.5)).all()
 
-    assert convert.scene_from_message(rig.scene).glimpse.shape == (24, 32, 4)
+    assert convert.scene_from_message(rig.scene).glimpse is None  # Only action tokens need it.
     grid = rig.last["leo/occupancy"]  # Read as the message's definition says.
     spot = pose[:2] - convert.numbers(grid.info.origin.position)[:2]
     x, y = (spot / grid.info.resolution).astype(int)

@@ -58,6 +58,11 @@ class Occupancy:
         """Without `copy` it holds only until the next update."""
         return Floor(self._cells.copy() if copy else self._cells, self._corner * CELL)
 
+    def check(self, frame: Frame) -> None:
+        """Raises the InputError that `follow` would, and changes nothing."""
+        if frame.camera_to_world is not None and not self._is_foreign(frame):
+            self._growth(frame.camera_to_world[:2, 3])
+
     def follow(self, frame: Frame, ignore: np.ndarray | None = None) -> None:
         """As `update`, for any stream: ten frames a second are used, if they have a pose."""
         stamp, last = frame.stamp, self._stamp
@@ -72,7 +77,7 @@ class Occupancy:
         if pose is None:
             raise InputError("an occupancy map needs the sensor's pose")
         points = frame.sample(_RAYS, ignore) @ pose[:3, :3].T + pose[:3, 3]
-        if frame.frame_id and self._frame_id and frame.frame_id != self._frame_id:
+        if self._is_foreign(frame):
             self._cells, self._level = Floor().cells, 0.0
         self._frame_id = frame.frame_id
         self._cover(pose[:2, 3])
@@ -83,16 +88,23 @@ class Occupancy:
         origin = np.array([*self._corner * CELL, self._level])
         _trace(self._cells, pose[:3, 3] - origin, points - origin)
 
+    def _is_foreign(self, frame: Frame) -> bool:
+        return bool(frame.frame_id and self._frame_id and frame.frame_id != self._frame_id)
+
     def _cover(self, spot: np.ndarray) -> None:
+        padding, corner = self._growth(spot)
+        if padding.any():
+            self._cells, self._corner = np.pad(self._cells, padding), corner
+
+    def _growth(self, spot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cells to add on each side, for all that is seen from a spot, and the new corner."""
         reach = np.array([[-1], [1]]) * (RANGE + 0.5)
         low, high = np.floor((spot + reach) / CELL / _TILE).astype(int) * _TILE + [[0], [_TILE]]
         corner = self._corner if self._cells.size else low
         before, after = (corner - low).clip(0), (high - corner - self._cells.shape).clip(0)
         if (before + after + self._cells.shape).max() * CELL > MAX_SIDE:
             raise InputError(f"the occupancy map would be over {MAX_SIDE:g} m across")
-        if before.any() or after.any():
-            self._cells = np.pad(self._cells, np.column_stack([before, after]))
-            self._corner = corner - before
+        return np.column_stack([before, after]), corner - before
 
 
 @kernel

@@ -43,7 +43,7 @@ class NanoConfig:
     pointer_width: int = 192
     pointer_layers: int = 2
     prompt_objects: int = 24
-    """The prompt lists this many, nearest first. Grounding and the notes cover all objects."""
+    """The prompt lists this many. Grounding and the notes cover all objects."""
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,12 @@ class Nano(Leo):
             words, (0, 0, 1, 0)
         )
         nearest = np.argsort(np.linalg.norm(objects.locations[:, :3], axis=1))
-        listed = nearest[: self.nano.prompt_objects]
-        prompt = [*self._encode("Scene:"), -1, *(-2 - listed).tolist(), *self._encode("\nUSER:")]
+        prompt = self.listing(nearest[: self.nano.prompt_objects].tolist())
         return Context(prompt, tokens, [SHAPES[shape] for shape in shapes])
+
+    def listing(self, indices: Sequence[int]) -> Pieces:
+        """The start of a prompt: the agent and those objects."""
+        return [*self._encode("Scene:"), -1, *(-2 - i for i in indices), *self._encode("\nUSER:")]
 
     def sentence(self, words: Sequence[str]) -> tuple[Pieces, list[int]]:
         """The words' tokens, and the place of each word's last token among them."""

@@ -46,9 +46,11 @@ class ObjectInputs:
     def colors(self) -> np.ndarray:
         return self.appearance[:, siglip.WIDTH :]
 
-    def scene_arguments(self, shapes: np.ndarray) -> tuple[np.ndarray, ...]:
+    def scene_arguments(
+        self, shapes: np.ndarray, group: np.ndarray | slice = slice(None)
+    ) -> tuple[np.ndarray, ...]:
         """The scene encoder's arguments, given PointNet++'s features. One padded slot is added."""
-        features = np.hstack([shapes, self.appearance])
+        features, locations = np.hstack([shapes, self.appearance])[group], self.locations[group]
         real = np.arange(len(features) + 1) < len(features)
-        padded = (np.pad(rows, ((0, 1), (0, 0)))[None] for rows in (features, self.locations))
+        padded = (np.pad(rows, ((0, 1), (0, 0)))[None] for rows in (features, locations))
         return (*padded, real[None], inputs.NO_POSE[None])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from transformers import DynamicCache
 
@@ -21,6 +23,7 @@ from leo_ros.models.leo.token_head import SLOTS, TOKENS
 from leo_ros.models.recognition import Recogniser
 from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.object_map import MAX_OBJECTS
 
 _LONGEST_ANSWER = 160
 
@@ -40,15 +43,27 @@ class NanoRunner:
 
     @torch.inference_mode()
     def see(self, graph: SceneGraph, recogniser: Recogniser) -> Context:
+        """The prompt lists the nearest objects."""
+        if (count := len(graph.objects)) > MAX_OBJECTS:
+            raise InputError(f"The scene has {count} objects; the limit is {MAX_OBJECTS}.")
         config = self.model.config
-        if len(graph.objects) >= config.scene.max_objects:
-            most = config.scene.max_objects - 1
-            raise InputError(f"The scene has {len(graph.objects)} objects; the limit is {most}.")
         objects = ObjectInputs.of(graph, recogniser, config.pointnet.points)
         features = self.encoders.objects(objects.clouds)
-        encoded = self.encoders.scene(*objects.scene_arguments(features))[0]
+        # More than the encoder takes go through it in rings round the robot, the nearest last.
+        order, most = (
+            np.argsort(np.linalg.norm(graph.centers, axis=1)),
+            config.scene.max_objects - 1,
+        )
+        encoded = np.zeros((1 + count, config.scene.width), np.float32)
+        for ring in reversed(np.split(order, range(most, count, most))):
+            tokens = self.encoders.scene(*objects.scene_arguments(features, ring))[0]
+            encoded[np.append(0, 1 + ring)] = tokens[:-1]
         outputs = (torch.from_numpy(array).to(self.device) for array in (features, encoded))
         return self.model.see(objects, *outputs)
+
+    def focus(self, context: Context, choose: Callable[[int], Sequence[int]]) -> Context:
+        """The prompt lists the objects that `choose` gives, which is told how many fit."""
+        return replace(context, prompt=self.model.listing(choose(self.model.nano.prompt_objects)))
 
     @torch.inference_mode()
     def read(self, context: Context, words: Sequence[str]) -> Query:
@@ -88,7 +103,9 @@ class NanoRunner:
         past: Sequence[str],
     ) -> str:
         if graph.scene.glimpse is None:
-            raise InputError("Driving by action tokens needs depth images, not clouds.")
+            raise InputError(
+                "Driving by action tokens needs depth images, not clouds, mapped under this profile."
+            )
         context = self.model.driving(context, graph, words, target, past)
         states, _ = self.model.run(context.prompt, context.tokens, False, use_cache=False)
         return DRIVING[self.model.move_head(states).argmax()]
