@@ -39,6 +39,19 @@ def mapped(*frames):
     return lambda x, y: min(floor.cells[tuple(floor.index(np.array([x, y])))], BLOCKED)
 
 
+@pytest.mark.parametrize("seed", range(1000, 1003))
+def test_the_z_buffer_draws_a_house_as_the_ray_caster_does(seed):
+    house = make_house(seed)
+    pose = driving.matrix(np.array([*house.rooms[0].mean(axis=0), seed])) @ MOUNT
+    camera = replace(CAMERA, pose=pose, noise=0)
+    (drawn, index), (cast, expected) = (
+        camera.capture(stage) for stage in (house.stage, Stage(house.stage.models, False))
+    )
+    assert (np.abs(drawn.depth - cast.depth) < 1e-4).mean() > 0.999
+    assert (same := index == expected).mean() > 0.99  # Of two flush faces, either may show.
+    assert (np.abs(drawn.rgb.astype(int) - cast.rgb)[same] <= 1).mean() > 0.999
+
+
 def test_depth_gives_free_blocked_and_unknown():
     at = mapped(see(GROUND, slab((2.02, 2.5), (-0.5, 0.5), (0, 1.2))))
     assert [at(1, 0), at(2.02, 0), at(3, 0), at(-1, 0)] == [FREE, BLOCKED, UNKNOWN, UNKNOWN]

@@ -74,6 +74,28 @@ def test_a_bad_map_file_is_named_and_changes_nothing(agent, outing, tmp_path):
     assert [item.id for item in agent.objects] == before
 
 
+def test_a_wild_pose_changes_nothing(agent, outing):
+    agent.load(outing[3])
+    before, frame = agent.scene(look=False), outing[1].render()[0]
+    far = driving.matrix(np.array([500.0, 0, 0])) @ frame.camera_to_world
+    with pytest.raises(leo_ros.InputError, match="400 m"):
+        agent.observe(replace(frame, camera_to_world=far))
+    after = agent.scene(look=False)
+    assert np.array_equal(after.viewpoint, before.viewpoint)
+    assert [item.id for item in after.objects] == [item.id for item in before.objects]
+
+
+def test_among_hundreds_the_model_is_shown_what_is_asked_about(agent, monkeypatch):
+    crowd = [thing("red", "block", 0.3 + i % 25 / 10, i // 25 / 10) for i in range(600)]
+    far = thing("blue", "bottle", 9, 9), thing("green", "bowl", 9.2, 9)
+    scene, prompts, say = scene_of(agent.recogniser, *crowd, *far), [], agent.nano.say
+    monkeypatch.setattr(agent.nano, "say", lambda *x: prompts.append(x[0].prompt) or say(*x))
+    assert agent.ask("What colour is the bottle?", scene, check=False).text == "blue"
+    listed = [-2 - piece for piece in prompts[0] if piece < -1]
+    assert (len(listed), listed[-2:]) == (24, [600, 601])
+    assert agent.ask("How many blocks are there?", scene).text == "600"
+
+
 def test_saving_replaces_a_map_and_nothing_else(agent, outing, tmp_path):
     (notes := tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(leo_ros.InputError, match="not a map"):

@@ -22,6 +22,7 @@ from leo_ros.sim import furniture
 from leo_ros.sim.house import House, make_house
 from leo_ros.sim.outing import drive
 from leo_ros.sim.rover import RADIUS, Rover
+from leo_ros.sim.sensor import SensorModel
 from leo_ros.skills.search import Search
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,11 @@ _GOALS = ("find a {}", "go to the {}", "take me to a {}", "drive to the {}")
 
 
 def evaluate(
-    episodes: int = 100, seed: int = 0, profile: str = "nano", modes: Sequence[str] = MODES
+    episodes: int = 100,
+    seed: int = 0,
+    profile: str = "nano",
+    modes: Sequence[str] = MODES,
+    sensor: SensorModel | None = None,
 ) -> dict[str, float]:
     """Every mode gets the same goals.
 
@@ -47,15 +52,16 @@ def evaluate(
         toured = Path(folder) / "house.map"
         for number in tqdm(range(episodes), "episodes", disable=None):
             if number % _PER_HOUSE == 0:
-                home = make_house(seed + number // _PER_HOUSE)
+                home = make_house(unit := seed + number // _PER_HOUSE)
+                camera = sensor and replace(sensor, unit=unit)
                 if on_map & {*modes}:
-                    collisions["collisions"] += tour(agent, home).collisions
+                    collisions["collisions"] += tour(agent, home, camera).collisions
                     agent.save(toured)
             name, text, start, shortest = set_goal(home, np.random.default_rng([seed, number]))
             for mode in modes:
                 agent.load(toured) if mode in on_map else agent.reset()
                 agent.profile = replace(default, head="tokens") if mode == "tokens" else default
-                rover = Rover(home, start, number)
+                rover = Rover(home, start, number, camera)
                 success = _attempt(agent, rover, text, mode != "frontier") and reached(rover, name)
                 rows[f"{mode}_success"].append(success)
                 rows[f"{mode}_spl"].append(success * shortest / max(rover.travelled, shortest))
@@ -63,22 +69,24 @@ def evaluate(
                     rover.collisions
                 )
                 log.debug(
-                    "%s %d %s: %s %.1f m of %.1f",
+                    "%s %d %s: %s, %.1f m of %.1f, %d collisions",
                     mode,
                     number,
                     text,
                     success,
                     rover.travelled,
                     shortest,
+                    rover.collisions,
                 )
     figures = {name: float(np.mean(values)) for name, values in rows.items()}
     return figures | collisions | {"episodes": episodes}
 
 
-def tour(agent: Agent, home: House) -> Rover:
+def tour(agent: Agent, home: House, sensor: SensorModel | None = None) -> Rover:
     """The agent maps a house by itself, searching for what no house has."""
     agent.reset()
-    rover = Rover(home, np.array([*home.spots.reshape(-1, 2)[home.clearance.argmax()], 0]))
+    start = np.array([*home.spots.reshape(-1, 2)[home.clearance.argmax()], 0])
+    rover = Rover(home, start, sensor=sensor)
     search = Search(Phrase((Term("giraffe"),)), agent.recogniser, RADIUS)
     with suppress(NotFound):
         for _ in islice(drive(agent, rover, search), MAX_STEPS):
@@ -100,8 +108,8 @@ def set_goal(home: House, rng: np.random.Generator) -> tuple[str, str, np.ndarra
 
 
 def reached(rover: Rover, name: str) -> bool:
-    """Whether a thing of that name is within 1 m, and in view."""
-    pixels, bodies = rover.render()[1], rover.house.bodies
+    """Whether a thing of that name is within 1 m, and in view of a faultless camera."""
+    pixels, bodies = Rover(rover.house, rover.pose).render()[1], rover.house.bodies
     near = (id for id in _ids(rover.house, name) if bodies[id - 1].distance(rover.pose[:2]) < _NEAR)
     return any((pixels == id).sum() >= _PIXELS for id in near)
 

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from leo_ros.perception import occupancy
 from leo_ros.sim.camera import Model, Stage, placed
 from leo_ros.sim.furniture import make_piece
+from leo_ros.sim.raster import Interior
 from leo_ros.sim.shapes import make_mesh
 from leo_ros.sim.tabletop import COLORS, Color
 from leo_ros.skills.routes import distances
@@ -68,7 +69,7 @@ class House:
 
     @cached_property
     def stage(self) -> Stage:
-        return Stage([x for body in self.bodies + self.structure for x in body.parts], False)
+        return Interior([x for body in self.bodies + self.structure for x in body.parts])
 
     @cached_property
     def owners(self) -> np.ndarray:

@@ -104,7 +104,7 @@ class NanoRunner:
     ) -> str:
         if graph.scene.glimpse is None:
             raise InputError(
-                "Driving by action tokens needs depth images, not clouds, mapped under this profile."
+                "Driving by action tokens needs depth images, not clouds, seen under this profile."
             )
         context = self.model.driving(context, graph, words, target, past)
         states, _ = self.model.run(context.prompt, context.tokens, False, use_cache=False)
