@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.sensors import body
 from leo_ros.sim.arm import SimArm
@@ -12,7 +13,6 @@ from leo_ros.sim.world import FRONT, World
 from leo_ros.skills import geometry
 from leo_ros.skills.arm import Code, Failure, Load
 from leo_ros.skills.geometry import Box
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Gripper, Spatula, Suction
 
 DOWN = np.array([1.0, 0, 0, 0])

@@ -10,10 +10,10 @@ from test_skills import RECOGNISER, phrase
 
 from leo_ros.models.leo.query import Query
 from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.oriented import Pose
 from leo_ros.skills.arm import Code, Failure, Workspace
 from leo_ros.skills.grounding import Grounder
 from leo_ros.skills.loop import Manipulator
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.task import Task
 from leo_ros.skills.tools import Spatula, Suction
 

@@ -15,6 +15,7 @@ from leo_ros.cli.main import main
 from leo_ros.evaluation import actions
 from leo_ros.models.leo.query import Query
 from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.oriented import Pose
 from leo_ros.sim import tasks, ur5
 from leo_ros.sim.animation import Film
 from leo_ros.sim.arm import SimArm
@@ -24,7 +25,6 @@ from leo_ros.sim.trial import connect, play
 from leo_ros.sim.world import Thing, World
 from leo_ros.skills.arm import Code, Failure
 from leo_ros.skills.manipulation import motion
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.sequence import Sequence
 from leo_ros.skills.tools import Gripper, Suction
 

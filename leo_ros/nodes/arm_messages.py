@@ -13,9 +13,9 @@ from leo_ros import msg
 from leo_ros.errors import InputError
 from leo_ros.nodes import convert
 from leo_ros.nodes.settings import TOOLS
+from leo_ros.perception.oriented import Pose
 from leo_ros.skills.arm import Arm, Leg, Load, Workspace
 from leo_ros.skills.manipulation import Action
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Tool
 
 

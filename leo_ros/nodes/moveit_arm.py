@@ -13,11 +13,11 @@ from leo_ros.nodes.arm_server import ArmServer
 from leo_ros.nodes.base import BaseNode, run
 from leo_ros.nodes.gripper import Fingers, Switch
 from leo_ros.nodes.settings import MoveItSettings, numbers
+from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.body import capsules
 from leo_ros.skills import geometry
 from leo_ros.skills.arm import Halt, Leg, Load, Workspace
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Gripper, Spatula
 
 if TYPE_CHECKING:

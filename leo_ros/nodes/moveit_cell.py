@@ -22,10 +22,10 @@ from leo_ros.errors import InputError
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode
 from leo_ros.nodes.settings import MoveItSettings, numbers
+from leo_ros.perception.oriented import Pose
 from leo_ros.skills import geometry
 from leo_ros.skills.arm import Code, Failure, Halt, Load
 from leo_ros.skills.geometry import Box
-from leo_ros.skills.poses import Pose
 
 LOAD, TOOL = "leo_load", "leo_tool"
 _SPACING, _JUMP = 0.005, 0.15

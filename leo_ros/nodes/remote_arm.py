@@ -12,9 +12,9 @@ from leo_ros import msg
 from leo_ros.nodes import arm_messages, convert
 from leo_ros.nodes.arm_input import ArmInput
 from leo_ros.nodes.base import BaseNode
+from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene
 from leo_ros.skills.arm import Code, Failure, Halt, Leg, Load, Workspace
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Tool
 from leo_ros.srv import ArmCommand
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
+from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.body import capsules
 from leo_ros.sim import ur5
 from leo_ros.sim.world import STEP, World
 from leo_ros.skills import geometry
 from leo_ros.skills.arm import Halt, Leg, Load, Workspace
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Gripper, Suction
 
 _JOINT_SPEED = 2.0

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from leo_ros.perception.oriented import Pose
 from leo_ros.skills.arm import Code, Failure
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Gripper, Spatula, Tool
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow", "wrist_1", "wrist_2", "wrist_3")

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from leo_ros.perception.oriented import Pose
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim import ur5
 from leo_ros.sim.camera import Camera, Model, look_at, placed
@@ -16,7 +17,6 @@ from leo_ros.sim.scans import Scan
 from leo_ros.sim.shapes import WALL, Mesh, make_mesh
 from leo_ros.sim.tabletop import Color
 from leo_ros.sim.ur5 import numbers
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Gripper, Tool
 
 STEP = 0.004

@@ -10,9 +10,9 @@ from typing import Protocol
 import numpy as np
 
 from leo_ros.errors import Ambiguous, InputError, LeoError, ModelError, NotFound
+from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.skills.grips import NoGrip
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Tool
 
 Halt = Callable[[], bool]

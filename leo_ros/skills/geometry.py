@@ -9,10 +9,10 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation, Slerp
 
+from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.sensors.transforms import pose_matrix
 from leo_ros.skills.arm import Code, Failure, Load
-from leo_ros.skills.poses import Pose
 
 SUPPORT = "leo_support"
 """The name of the table's box."""

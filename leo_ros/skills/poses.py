@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +11,7 @@ from leo_ros.errors import NotFound
 from leo_ros.models.recognition import is_hollow
 from leo_ros.perception.graph import DIRECTIONS, SceneGraph
 from leo_ros.perception.mapping.boxes import upright_box
+from leo_ros.perception.oriented import Pose
 from leo_ros.skills import pieces
 
 DROP = 0.005
@@ -21,18 +20,6 @@ _CLEARANCE = 0.02
 _ROOMY = 0.17
 _GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * 2), axis=-1).reshape(-1, 2)
 _GRID = _GRID[np.argsort(np.linalg.norm(_GRID, axis=1), kind="stable")]
-
-
-@dataclass(frozen=True, eq=False)
-class Pose:
-    position: np.ndarray
-    orientation: np.ndarray
-    """Quaternion, x y z w."""
-
-    def backed_off(self, distance: float) -> Pose:
-        """The same pose, withdrawn along the tool's axis."""
-        axis = Rotation.from_quat(self.orientation).apply([0, 0, 1])
-        return Pose(self.position - distance * axis, self.orientation)
 
 
 def tool_pose(

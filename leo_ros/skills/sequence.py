@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.skills.arm import Arm, Code, Failure, Leg, Load
 from leo_ros.skills.manipulation import Action
-from leo_ros.skills.poses import Pose
 from leo_ros.skills.tools import Suction
 
 _CLEAR = 0.05
