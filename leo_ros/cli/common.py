@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 
 ROS_MODULES = ("rclpy", "tf2_msgs", "leo_ros.msg", "builtin_interfaces", "diagnostic_msgs")
 EXIT_CODES = {Ambiguous: 4, InputError: 2, NotFound: 3, ModelError: 5, LeoError: 1, OSError: 1}
+CAMERA_OPTIONS = {
+    "depth_topic": "a depth image",
+    "color_topic": "its colour image, or 'none'",
+    "cloud_topic": "a PointCloud2, in place of images",
+    "depth_info_topic": "the depth's CameraInfo",
+    "color_info_topic": "the colour's CameraInfo",
+    "world_frame": "the map's frame, with z up, or 'none' for the sensor's",
+}
 
 
 class Output(NamedTuple):
@@ -79,11 +87,18 @@ def add_profile(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", default="nano", help="a name or a file (default: nano)")
 
 
+def camera_choice(args: argparse.Namespace) -> dict[str, str]:
+    return {name: getattr(args, name) for name in CAMERA_OPTIONS if getattr(args, name)}
+
+
 def add_recording(parser: argparse.ArgumentParser, picture: bool = True) -> None:
     parser.add_argument(
         "path", metavar="PATH", help="a frame folder, a folder of them, a cloud file or a bag"
     )
     add_profile(parser)
+    camera = parser.add_argument_group("a bag's camera, where it is not found by itself")
+    for name, about in CAMERA_OPTIONS.items():
+        camera.add_argument(f"--{name.replace('_', '-')}", metavar="NAME", help=about)
     if picture:
         parser.add_argument(
             "--out", type=picture_path, metavar="FILE", help="save a picture of the result"
@@ -99,7 +114,7 @@ class Recording:
         from leo_ros.agent import Agent
         from leo_ros.sensors.files import read
 
-        frames = read(args.path)
+        frames = read(args.path, **camera_choice(args))
         self.agent: Agent = Agent(args.profile)
         self._out: Path | None = getattr(args, "out", None)
         for frame in tqdm(frames, "mapping", unit=" frames", leave=False, delay=1, disable=None):

@@ -2,168 +2,216 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+import math
+from collections import deque
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
 from scipy.spatial.transform import Rotation
 
 from leo_ros.errors import InputError
 from leo_ros.sensors import messages
-from leo_ros.sensors.cameras import Topics, info_topic
+from leo_ros.sensors.cameras import Topics
 from leo_ros.sensors.capture import Capture
-from leo_ros.sensors.frame import Frame
+from leo_ros.sensors.discovery import SDK_STREAM, Choice, Finder
+from leo_ros.sensors.salvage import Channel
+from leo_ros.sensors.storage import Storage
 from leo_ros.sensors.synchronizer import Synchronizer
-from leo_ros.sensors.transforms import TransformBuffer, components, pose_matrix
+from leo_ros.sensors.transforms import HISTORY, TransformBuffer, components, pose_matrix
 
-IMAGES = ("Image", "CompressedImage")
-TRANSFORMS = ("TFMessage", "tfMessage")
-SDK_STREAM = re.compile(r"/device_\d+/sensor_\d+/\w+")
-"""The RealSense SDK's recordings give every stream the same frame id, and no /tf."""
+TRANSFORMS = ("tf2_msgs/TFMessage", "tf/tfMessage")
 
 
-def read_bag(path: Path) -> Iterator[Frame]:
-    """In the world frame if the bag's transforms reach one, else in the sensor's.
+class Record(NamedTuple):
+    topic: str
+    time: float
+    """Seconds from the bag's first message to when this one was recorded."""
+    message: Any
 
-    A frame that cannot be decoded is skipped, as a node would skip it, unless all are so.
-    """
-    with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as reader:
-        bag = _Bag(reader)
-        topics = bag.find_camera()
-        # The streams of a slow recording cannot lie as close together as those of a fast one.
-        intervals = max(reader.topics[topics.cloud or topics.depth].msgcount - 1, 1)
-        slop = float(np.clip(reader.duration * 1e-9 / intervals, 0.05, 0.15))
-        for world in dict.fromkeys([bag.find_world(topics), "none"]):
-            synchronizer = Synchronizer(topics, world, slop)
-            found, problem = False, ""
-            for capture in bag.captures(synchronizer):
-                try:
-                    frame = capture.decode().frame
-                except InputError as error:
-                    problem = str(error)
-                    continue
+
+class Bag:
+    """A camera and its transforms in an open `Storage`. Times are as in `Record`."""
+
+    def __init__(self, storage: Storage, choice: Choice) -> None:
+        self.storage, self._choice = storage, choice
+        self.duration = (storage.end - storage.start) * 1e-9
+        self.kinds = {
+            channel.topic: channel.kind
+            for channel in storage.counts
+            if channel.encoding in ("cdr", "ros1")
+            or channel.kind.partition("/")[0] != "sensor_msgs"
+        }
+        try:
+            self.topics: Topics = Finder(self.kinds, self._first).find(choice)
+        except InputError as error:
+            raise InputError("; ".join([*storage.notes, str(error)])) from None
+        self.lead = self.topics.cloud or self.topics.depth
+        self.seen = 0
+        """Depth images or clouds that `captures` has come across."""
+        self.problem = ""
+        """Why the last of them that gave no capture gave none."""
+
+    @cached_property
+    def world(self) -> str:
+        """From the start of /tf, so that frames from before it do not count as unposed."""
+        if self._choice.world_frame:
+            return self._choice.world_frame
+        sensor = messages.frame_name(self._first(self.topics.color or self.lead))
+        transforms, start, looked = self._static_buffer(), math.inf, 0
+        for _, time, message in self.records(self.moving):
+            transforms.add(message)
+            if time - (start := min(start, time)) > looked + 1:
+                looked += 1
+                if looked >= HISTORY or transforms.world_of(sensor) in ("odom", "world"):
+                    break
+        return transforms.world_of(sensor) or "none"
+
+    @property
+    def moving(self) -> list[str]:
+        return self._transform_topics("tf")
+
+    def captures(
+        self, start: float = 0.0, end: float = math.inf
+    ) -> Iterator[tuple[float, Capture]]:
+        """In the world frame; in the sensor's if none has a pose and no world was asked for."""
+        for world in dict.fromkeys([self.world, self._choice.world_frame or "none"]):
+            found = False
+            for item in self._captures(world, start, end):
                 found = True
-                yield frame
+                yield item
             if found:
                 return
-        raise InputError(f"no frame can be made: {problem or synchronizer.problem}")
+            if world != "none" and self.seen and not self._choice.world_frame:
+                self.storage.note(f"no frame can be placed in {world!r}: {self.problem}")
 
+    def stream(self, start: float = 0.0, lead_in: float = 0.0) -> Iterator[Record]:
+        """The camera and /tf from `start`, after the calibrations and transforms in force then."""
+        names = self.topics.names
+        infos = {topic for role, topic in names.items() if role.endswith("_info")}
+        # A recorder may have received a calibration only once, and after the first images.
+        yield from (Record(topic, 0.0, self._first(topic)) for topic in sorted(infos))
+        for record in self.records([*names.values(), *self.moving], start - HISTORY):
+            if record.time >= start - lead_in or record.topic in (*infos, *self.moving):
+                yield record
 
-class _Bag:
-    def __init__(self, reader: AnyReader) -> None:
-        self._reader = reader
-        self._types = {c.topic: c.msgtype for c in reader.connections if c.msgcount}
+    def static_links(self) -> Iterator[tuple[str, str, np.ndarray]]:
+        """Parent, child and pose of each, from anywhere in the bag."""
+        for _, _, message in self.records(self._transform_topics("tf_static")):
+            for item in message.transforms:
+                child = item.child_frame_id.lstrip("/")
+                yield messages.frame_name(item), child, components(item.transform)
+        extrinsics = [t for t, kind in self.kinds.items() if kind == "geometry_msgs/Transform"]
+        for topic, _, message in self.records([*filter(SDK_STREAM.match, extrinsics)]):
+            values = components(message)
+            pose = np.linalg.inv(pose_matrix(values[:3], values[3:]))
+            values = np.r_[pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat()]
+            yield f"reference_{topic.rpartition('/')[2]}", topic[1:].partition("/tf/")[0], values
 
-    def find_camera(self) -> Topics:
-        """The one depth camera with a CameraInfo, or else the one cloud."""
-        images = {topic: self._first(topic) for topic in self._of_type(*IMAGES)}
-        depths = [topic for topic, image in images.items() if _is_depth(topic, image)]
-        colors = [topic for topic in images if topic not in depths and self._info(topic)]
-        colors = [topic for topic in colors if _is_color(topic, images[topic])]
-        calibrated = [topic for topic in depths if self._info(topic)]
-        if len(colors) == 1 and not calibrated:
-            # Aligned depth is often recorded with only the colour's CameraInfo.
-            frame = messages.frame_name(images[colors[0]])
-            calibrated = [topic for topic in depths if messages.frame_name(images[topic]) == frame]
-        if calibrated:
-            aligned = [t for t in calibrated if re.search("aligned|registered|_to_rgb", t)]
-            raw = [t for t in aligned or calibrated if not hasattr(images[t], "format")]
-            depth = _only(raw or aligned or calibrated, "depth")
-            color = max(colors, key=lambda topic: _kinship(topic, depth), default="")
-            color_info = self._info(color)
-            return Topics(depth, self._info(depth) or color_info, color, color_info)
-        if clouds := self._of_type("PointCloud2"):
-            return Topics(cloud=_only(clouds, "cloud"))
-        if depths:
-            raise InputError(f"there is no CameraInfo for the depth on {', '.join(depths)}")
-        listing = ", ".join(f"{topic} ({kind})" for topic, kind in list(self._types.items())[:20])
-        raw_packets = any(re.search("Scan$|Packet", kind) for kind in self._types.values())
-        hint = "; raw lidar packets must first go through their driver" * raw_packets
-        raise InputError(f"there is no depth image or PointCloud2 among: {listing or 'none'}{hint}")
+    def records(self, topics: Collection[str], since: float = 0.0) -> Iterator[Record]:
+        origin = self.storage.start
+        for channel, time, raw in self.storage.messages(
+            topics, origin + round(max(since, 0) * 1e9)
+        ):
+            try:
+                message = _deserialize(channel, raw)
+            except Exception:  # Damaged bytes fail in many ways.
+                self.storage.note(f"some messages on {channel.topic} are damaged, and left out")
+                continue
+            if (stream := SDK_STREAM.match(channel.topic)) and hasattr(message, "header"):
+                message = self._mended(message, stream[0])
+            yield Record(channel.topic, (time - origin) / 1e9, message)
 
-    def find_world(self, topics: Topics) -> str:
-        """Looks at the start of /tf, so that frames from before it do not count as unposed."""
-        transforms = TransformBuffer()
-        self._load_static(transforms)
-        start = None
-        for _, time, message in self._messages(self._moving_transforms()):
-            transforms.add(message)
-            start = time if start is None else start
-            if time > start + 10e9:
+    def _captures(self, world: str, start: float, end: float) -> Iterator[tuple[float, Capture]]:
+        # The streams of a slow recording cannot lie as close together as those of a fast one.
+        count = sum(n for channel, n in self.storage.counts.items() if channel.topic == self.lead)
+        slop = float(np.clip(self.duration / max(count - 1, 1), 0.05, 0.15))
+        synchronizer = Synchronizer(self.topics, world, slop)
+        synchronizer.transforms = self._static_buffer()
+        times: deque[tuple[Any, float]] = deque(maxlen=30)
+        self.seen, self.problem = 0, ""
+
+        def ready(final: bool = False) -> Iterator[tuple[float, Capture]]:
+            for capture in synchronizer.captures(final):
+                lead = capture.parts["cloud" if self.topics.cloud else "depth"]
+                while (entry := times.popleft())[0] is not lead:
+                    pass
+                yield entry[1], capture
+            self.problem = synchronizer.last_loss
+
+        for topic, time, message in self.stream(start, lead_in=slop):
+            if time > end + 1:  # By now the last frame has its colour and its pose.
                 break
-        first = self._first(topics.color or topics.depth or topics.cloud)
-        return transforms.world_of(messages.frame_name(first)) or "none"
-
-    def captures(self, synchronizer: Synchronizer) -> Iterator[Capture]:
-        names = synchronizer.topics.names
-        self._load_static(synchronizer.transforms)
-        for topic, _, message in self._messages([*names.values(), *self._moving_transforms()]):
-            roles = [role for role, name in names.items() if name == topic]
+            if topic == self.lead:
+                if not start <= time <= end:
+                    continue
+                self.seen += 1
+                times.append((message, time))
+            roles = [role for role, name in self.topics.names.items() if name == topic]
             for role in roles:
                 synchronizer.add(role, message)
             if not roles:
                 synchronizer.transforms.add(message)
-            yield from synchronizer.captures()
-        yield from synchronizer.captures(final=True)
+            yield from ready()
+        yield from ready(final=True)
 
-    def _load_static(self, transforms: TransformBuffer) -> None:
-        """All of them first, as a recorder may have received them after the first images."""
-        static = [topic for topic in self._of_type(*TRANSFORMS) if topic.endswith("tf_static")]
-        for _, _, message in self._messages(static):
-            transforms.add(message, static=True)
-        for topic, _, message in self._messages(self._of_type("Transform")):
-            if stream := SDK_STREAM.match(topic):
-                values = components(message)
-                pose = np.linalg.inv(pose_matrix(values[:3], values[3:]))
-                values = np.r_[pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat()]
-                transforms.set(f"reference_{topic.rpartition('/')[2]}", stream[0][1:], values)
+    @cached_property
+    def _static(self) -> dict[str, tuple[str, np.ndarray]]:
+        return {child: (parent, pose) for parent, child, pose in self.static_links()}
 
-    def _moving_transforms(self) -> list[str]:
-        return [topic for topic in self._of_type(*TRANSFORMS) if topic.rpartition("/")[2] == "tf"]
+    def _static_buffer(self) -> TransformBuffer:
+        transforms = TransformBuffer()
+        for child, (parent, pose) in self._static.items():
+            transforms.set(parent, child, pose)
+        return transforms
 
-    def _info(self, image: str) -> str:
-        stream = SDK_STREAM.match(image)
-        topic = f"{stream[0]}/info/camera_info" if stream else info_topic(image)
-        return topic if topic in self._of_type("CameraInfo") else ""
-
-    def _of_type(self, *kinds: str) -> list[str]:
-        return sorted(t for t, kind in self._types.items() if kind.rpartition("/")[2] in kinds)
+    def _transform_topics(self, name: str) -> list[str]:
+        kinds = self.kinds.items()
+        return [t for t, kind in kinds if kind in TRANSFORMS and t.rpartition("/")[2] == name]
 
     def _first(self, topic: str) -> Any:
-        return next(self._messages([topic]))[2]
+        return next((record.message for record in self.records([topic])), None)
 
-    def _messages(self, topics: list[str]) -> Iterator[tuple[str, int, Any]]:
-        connections = [c for c in self._reader.connections if c.topic in topics]
-        for connection, time, raw in self._reader.messages(connections) if connections else ():
-            message: Any = self._reader.deserialize(raw, connection.msgtype)
-            if (stream := SDK_STREAM.match(connection.topic)) and hasattr(message, "header"):
-                message.header = replace(message.header, frame_id=stream[0])
-            yield connection.topic, time, message
+    def _mended(self, message: Any, stream: str) -> Any:
+        """A message of the RealSense SDK, as its ROS driver would have sent it."""
+        message.header = replace(message.header, frame_id=stream)
+        if (
+            "/Depth" in stream
+            and hasattr(message, "encoding")
+            and abs(self._sdk_unit - 1e-3) > 1e-9
+        ):
+            metres = messages.depth(message) * np.float32(1000 * self._sdk_unit)
+            fields = {"encoding": "32FC1", "step": metres[0].nbytes, "is_bigendian": 0}
+            return replace(message, data=metres.astype("<f4").view(np.uint8).ravel(), **fields)
+        return message
 
-
-def _is_depth(topic: str, image: Any) -> bool:
-    infrared = re.search(r"(?i)(\b|_)(ir|infra\w*|confidence\w*|disparity\w*)(\b|_)", topic)
-    return messages.encoding(image) in messages.UNITS_PER_METRE and not infrared
-
-
-def _is_color(topic: str, image: Any) -> bool:
-    grey = messages.LAYOUTS.get(messages.encoding(image), ("", 3))[1] == 1
-    return not grey and "right" not in topic.split("/")
-
-
-def _kinship(topic: str, other: str) -> int:
-    """How many namespaces two topics share."""
-    return len(set(PurePosixPath(topic).parents) & set(PurePosixPath(other).parents))
+    @cached_property
+    def _sdk_unit(self) -> float:
+        """Metres. Only most of its cameras count millimetres."""
+        options = [topic for topic in self.kinds if topic.endswith("/option/Depth Units/value")]
+        return next((float(record.message.data) for record in self.records(options)), 1e-3)
 
 
-def _only(candidates: list[str], what: str) -> str:
-    if len(candidates) > 1:
-        raise InputError(
-            f"there are several {what} topics: {', '.join(candidates)}; filter the bag to one"
-        )
-    return candidates[0]
+def _deserialize(channel: Channel, raw: bytes) -> Any:
+    """By the standard definitions, so that no fault in a bag's own types can matter."""
+    kind = (TRANSFORMS[0] if channel.kind in TRANSFORMS else channel.kind).replace("/", "/msg/")
+    store = typestore(channel.encoding)
+    if channel.encoding != "ros1":
+        return store.deserialize_cdr(raw, kind)
+    # Unlike the public call, this takes the fields that the RealSense SDK appends to an image.
+    definition = store.get_msgdef(kind)
+    return definition.deserialize_ros1(raw, 0, definition.cls, store)[0]
+
+
+@cache
+def typestore(encoding: str = "cdr") -> Typestore:
+    if encoding != "ros1":
+        return get_typestore(Stores.ROS2_JAZZY)
+    store = get_typestore(Stores.ROS1_NOETIC)
+    definition = "geometry_msgs/TransformStamped[] transforms"
+    store.register(get_types_from_msg(definition, "tf2_msgs/msg/TFMessage"))
+    return store

@@ -13,26 +13,28 @@ import numpy as np
 
 from leo_ros.errors import InputError
 from leo_ros.sensors import checks
+from leo_ros.sensors.bag_files import looks_like_bag
 from leo_ros.sensors.cloud_files import READERS
 from leo_ros.sensors.frame import Frame
 
-BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
-
-def read(path: str | os.PathLike[str]) -> Iterator[Frame]:
+def read(path: str | os.PathLike[str], **choice: str) -> Iterator[Frame]:
     """Iterate a frame folder, a PCD or PLY file, a folder of those, or a bag.
 
+    `choice` names a bag's camera where it has several; see `discovery.Choice`.
     Raises InputError, naming the file and the cause, on anything unusable.
     """
     path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
+    if is_bag(path):
+        return _read_bag(path, choice)
+    if any(choice.values()):
+        raise InputError(f"{path} is no bag, so it has no topics or world frame to choose")
     if _is_frame(path):
         return map(_read_frame, [path])
-    if path.suffix in BAG_SUFFIXES or (path / "metadata.yaml").exists():
-        return _read_bag(path)
     if path.is_dir():
-        with _reading(path):
+        with reading(path):
             children = sorted(filter(_is_frame, path.glob("[!.]*")), key=_natural_order)
         if children:
             return map(_read_frame, children)
@@ -40,6 +42,14 @@ def read(path: str | os.PathLike[str]) -> Iterator[Frame]:
         f"{path}: expected a frame folder (depth.png and frame.json), a .pcd or .ply file, "
         "a folder of those, or a bag"
     )
+
+
+def is_bag(path: Path) -> bool:
+    """A folder of frames or clouds stays one, though the bag that they came from lies in it."""
+    with reading(path):
+        if _is_frame(path) or not looks_like_bag(path):
+            return False
+        return (path / "metadata.yaml").exists() or not any(map(_is_frame, path.glob("[!.]*")))
 
 
 def _is_frame(path: Path) -> bool:
@@ -54,7 +64,7 @@ def _natural_order(path: Path) -> list[str]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """The format libraries raise all kinds of errors on a damaged file; name the file in each."""
     try:
         yield
@@ -70,26 +80,27 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: damaged or truncated ({error})") from error
 
 
-def _read_bag(path: Path) -> Iterator[Frame]:
-    from leo_ros.sensors.bags import read_bag
+def _read_bag(path: Path, choice: dict[str, str]) -> Iterator[Frame]:
+    from leo_ros.sensors.discovery import Choice
+    from leo_ros.sensors.playback import Playback
 
-    with _reading(path):
-        yield from read_bag(path)
+    with Playback(path, Choice(**choice)) as playback:
+        yield from (played.frame for played in playback)
 
 
 def _read_frame(path: Path) -> Frame:
     if path.is_dir():
         return _read_folder(path)
-    with _reading(path):
+    with reading(path):
         return Frame.from_cloud(*READERS[path.suffix.lower()](path), frame_id="camera")
 
 
 def _read_folder(folder: Path) -> Frame:
-    with _reading(folder / "frame.json"):
+    with reading(folder / "frame.json"):
         meta = json.loads((folder / "frame.json").read_bytes())
         K = _intrinsics(meta)
         stamp = None if meta.get("timestamp") is None else float(meta["timestamp"])
-    with _reading(folder / "depth.png"):
+    with reading(folder / "depth.png"):
         depth = _image(folder / "depth.png")
         if depth.ndim != 2 or depth.dtype.itemsize == 1:
             raise InputError("depth must be a 16-bit, one-channel image in millimetres")
@@ -99,10 +110,10 @@ def _read_folder(folder: Path) -> Frame:
             raise InputError(f"it is {width}x{height}, but frame.json says {stated[0]}x{stated[1]}")
     rgb = None
     if color := next(iter(sorted(folder.glob("color.*"))), None):
-        with _reading(color):
+        with reading(color):
             rgb = _image(color, "RGB")
     pose = meta.get("camera_to_world")
-    with _reading(folder):
+    with reading(folder):
         return Frame.from_rgbd(
             rgb,
             depth.astype(np.float32) / 1000,

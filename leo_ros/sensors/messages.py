@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from leo_ros.errors import InputError
-from leo_ros.sensors import checks
+from leo_ros.sensors import checks, rvl
 from leo_ros.sensors.cloud_files import Cloud, from_records
 
 LAYOUTS = {
@@ -19,6 +19,8 @@ LAYOUTS = {
     "32SC1": ("i4", 1), "32FC1": ("f4", 1), "64FC1": ("f8", 1),
     "rgb8": ("u1", 3), "bgr8": ("u1", 3), "rgba8": ("u1", 4), "bgra8": ("u1", 4),
     "yuv422": ("u1", 2), "uyvy": ("u1", 2), "yuv422_yuy2": ("u1", 2), "yuyv": ("u1", 2),
+    "8UC3": ("u1", 3), "8UC4": ("u1", 4), "bayer_rggb8": ("u1", 1), "bayer_bggr8": ("u1", 1),
+    "bayer_gbrg8": ("u1", 1), "bayer_grbg8": ("u1", 1),
 }  # fmt: skip
 """Sample type and channel count of each encoding."""
 TO_RGB = {
@@ -32,6 +34,13 @@ TO_RGB = {
     "uyvy": cv2.COLOR_YUV2RGB_UYVY,
     "yuv422_yuy2": cv2.COLOR_YUV2RGB_YUY2,
     "yuyv": cv2.COLOR_YUV2RGB_YUY2,
+    "8UC3": cv2.COLOR_BGR2RGB,  # What cv_bridge calls an OpenCV image that it is not told about.
+    "8UC4": cv2.COLOR_BGRA2RGB,
+    # OpenCV names a mosaic by its second row and column.
+    "bayer_rggb8": cv2.COLOR_BayerBG2RGB,
+    "bayer_bggr8": cv2.COLOR_BayerRG2RGB,
+    "bayer_gbrg8": cv2.COLOR_BayerGR2RGB,
+    "bayer_grbg8": cv2.COLOR_BayerGB2RGB,
 }
 UNITS_PER_METRE = {"16UC1": 1000, "mono16": 1000, "32FC1": 1, "64FC1": 1}
 """REP 118."""
@@ -50,18 +59,30 @@ def frame_name(message: Any) -> str:
 
 def encoding(image: Any) -> str:
     """Of an Image, or of what a CompressedImage held before compression."""
-    return str(image.format.split(";")[0] if _is_compressed(image) else image.encoding)
+    return str(image.format.split(";")[0] if _is_compressed(image) else image.encoding).strip()
+
+
+def is_color(image: Any) -> bool:
+    name = encoding(image)
+    return name.startswith("bayer") or LAYOUTS.get(name, ("", 3))[1] > 1
+
+
+def calibration(info: Any) -> tuple[Any, Any, Any]:
+    """K, P and D of a CameraInfo of ROS 1 or 2."""
+    return (info.k, info.p, info.d) if hasattr(info, "k") else (info.K, info.P, info.D)
 
 
 def color(image: Any) -> np.ndarray:
     """(H, W, 3) RGB."""
     if _is_compressed(image):
-        return _decompress(image.data, "RGB")
+        if (name := encoding(image)).startswith("bayer") and name in TO_RGB:
+            return _to_rgb(_decompress(image.data, "L"), name)
+        # OpenCV takes any three channels for BGR, so RGB that it was handed is stored swapped.
+        return _decompress(image.data, "RGB")[..., :: -1 if "compressed rgb" in image.format else 1]
     pixels = _pixels(image, tuple(TO_RGB), "colour")
-    conversion = TO_RGB[image.encoding]
     if pixels.shape[2:] == (2,) and image.width % 2:
         raise InputError(f"a {image.encoding} image cannot have the odd width {image.width}")
-    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    return _to_rgb(pixels, image.encoding)
 
 
 def depth(image: Any) -> np.ndarray:
@@ -95,6 +116,11 @@ def cloud(message: Any) -> Cloud:
         raise InputError(f"the cloud's fields do not fit its point_step: {error}") from error
     shape, strides = (message.height, message.width), (message.row_step, message.point_step)
     return from_records(np.ndarray(shape, dtype, message.data, strides=strides))
+
+
+def _to_rgb(pixels: np.ndarray, name: str) -> np.ndarray:
+    conversion = TO_RGB[name]
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
 
 def _is_compressed(image: Any) -> bool:
@@ -138,12 +164,11 @@ def _decompress(data: Any, mode: str | None = None) -> np.ndarray:
 
 
 def _compressed_depth(image: Any) -> np.ndarray:
-    """A 16-bit PNG. compressedDepth puts 12 bytes before it, and stores floats as their inverse."""
+    """A 16-bit PNG or RVL. compressedDepth puts 12 bytes first, and stores a float's inverse."""
     has_header = "compressedDepth" in image.format
     inverse = has_header and encoding(image) == "32FC1"
-    if "rvl" in image.format:
-        raise InputError("RVL-compressed depth is not supported; use PNG or the raw topic")
-    values = _decompress(memoryview(image.data)[12 * has_header :])
+    data = memoryview(image.data)[12 * has_header :]
+    values = rvl.decode(data) if "rvl" in image.format else _decompress(data)
     if values.ndim != 2 or values.dtype.itemsize == 1:
         raise InputError(f"depth in the format {image.format[:40]!r} has no 16-bit values")
     if not inverse:

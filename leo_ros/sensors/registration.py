@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from leo_ros.errors import InputError
-from leo_ros.sensors import checks
+from leo_ros.sensors import checks, messages
 
 BROWN_MODELS = ("", "plumb_bob", "rational_polynomial", "brown conrady")
 FISHEYE_MODELS = ("equidistant", "fisheye")
@@ -33,7 +33,7 @@ class Lens:
     @classmethod
     def from_info(cls, info: Any, shape: tuple[int, ...], rectified: bool = False) -> Lens:
         """For an image of `shape` that a CameraInfo of ROS 1 or 2 describes, perhaps rescaled."""
-        k, p, d = (info.k, info.p, info.d) if hasattr(info, "k") else (info.K, info.P, info.D)
+        k, p, d = messages.calibration(info)
         if rectified and p[0] > 0:
             k, d = np.reshape(p, (3, 4))[:, :3], ()
         (fx, _, cx), (_, fy, cy) = checks.intrinsics(k)[:2].tolist()

@@ -39,6 +39,8 @@ class Synchronizer:
         self.transforms = TransformBuffer()
         self.problem = ""
         """Why no capture has come out since the last one did."""
+        self.last_loss = ""
+        """Why the last frame to be dropped was."""
         self._world = world.lstrip("/")
         self._found_world: str | None = None
         self._slop = slop
@@ -55,6 +57,9 @@ class Synchronizer:
         queue = self._queues[role]
         if queue and seconds(message) < seconds(queue[-1]):
             queue.clear()  # The clock has jumped back.
+            self.last_loss = "the stamps jump back"
+        if role == self._lead and len(queue) == queue.maxlen:
+            self.last_loss = self.problem
         queue.append(message)
 
     def captures(self, final: bool = False) -> Iterator[Capture]:
@@ -64,12 +69,13 @@ class Synchronizer:
             try:
                 capture = self._complete(waiting[0], final)
             except (_Drop, ExpiredTransform) as error:
-                self.problem = str(error)
+                self.problem = self.last_loss = str(error)
                 waiting.popleft()
             except (_Wait, MissingTransform) as error:
                 self.problem = str(error) or self.problem
                 if not final:
                     return
+                self.last_loss = self.problem
                 waiting.popleft()
             else:
                 self.problem = ""

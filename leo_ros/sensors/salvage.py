@@ -1,0 +1,198 @@
+"""Reads bag files record by record, for those whose index is missing or damaged.
+
+`rosbags` and SQLite refuse such a file, and the tools that mend one rewrite it and need ROS. Each
+function here takes the next record from an open file, notes any topic that it declares, yields its
+messages, and raises EOFError where the readable part ends.
+"""
+
+from __future__ import annotations
+
+import bz2
+import io
+import struct
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple
+
+import lz4.frame
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_RECORD = 1 << 30
+_DECOMPRESSORS: dict[bytes, Any] = {
+    b"zstd": zstd.ZstdDecompressor,
+    b"lz4": lz4.frame.LZ4FrameDecompressor,
+    b"bz2": bz2.BZ2Decompressor,
+}
+
+
+class Channel(NamedTuple):
+    topic: str
+    kind: str
+    """Such as sensor_msgs/Image."""
+    encoding: str
+    """Of its messages: cdr, ros1, or one that is not ROS's."""
+
+    @classmethod
+    def of(cls, topic: str, kind: str, encoding: str) -> Channel:
+        return cls(topic, kind.replace("/msg/", "/"), encoding)
+
+
+Entry = tuple[int, int, bytes]
+"""A message: its channel's id, the nanoseconds at which it was recorded, and its bytes."""
+Declared = dict[Any, Any]
+"""Channels by their id."""
+Parser = Callable[[BinaryIO, Declared], Iterator[Entry]]
+
+
+def mcap_record(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
+    kind, length = _unpack(file, "<BQ")
+    if kind in (0, 2, 15):  # Unwritten space, the footer, and the end of the data.
+        raise EOFError
+    record = io.BytesIO(file.read(min(length, MAX_RECORD)) if kind == 6 else _take(file, length))
+    if kind == 3:
+        (id,) = _unpack(record, "<H")
+        declared["schema", id] = _text(record)
+    elif kind == 4:
+        id, schema = _unpack(record, "<HH")
+        topic = _text(record)
+        declared[id] = Channel.of(topic, declared.get(("schema", schema), ""), _text(record))
+    elif kind == 5:
+        id, _, time, _ = _unpack(record, "<HIQQ")
+        yield id, time, record.read()
+    elif kind == 6:
+        _, _, size, checksum = _unpack(record, "<QQQI")
+        compression, _ = _sized(record), _take(record, 8)
+        chunk = _inflate(record.read(), compression, size)
+        if len(chunk) < size or checksum in (0, zlib.crc32(chunk)):
+            yield from _within(chunk, mcap_record, declared)
+
+
+def ros1_record(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
+    header, (length,) = _fields(_sized(file)), _unpack(file, "<I")
+    try:
+        if header["op"] == b"\x05":
+            compression = header["compression"]
+            # A chunk's lengths are filled in when it is closed.
+            data = file.read(min(length, MAX_RECORD) or (compression != b"none") * (64 << 20))
+            size = int.from_bytes(header["size"], "little") or 64 << 20
+            yield from _within(_inflate(data, compression, size), ros1_record, declared)
+            return
+        data, id = _take(file, length), int.from_bytes(header.get("conn", b""), "little")
+        if header["op"] == b"\x07":
+            declared[id] = Channel(header["topic"].decode(), _fields(data)["type"].decode(), "ros1")
+        elif header["op"] == b"\x02":
+            seconds, nanoseconds = struct.unpack("<II", header["time"])
+            yield id, seconds * 10**9 + nanoseconds, data
+    except (KeyError, ValueError, struct.error):
+        raise EOFError from None
+
+
+def sqlite_page(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
+    """The rows of a table's leaf page, which tell by their form which table they belong to."""
+    start = file.tell()
+    file.seek(16)
+    (size,) = _unpack(file, ">H")
+    size = 1 << 16 if size == 1 else size
+    if size < 512:
+        raise EOFError
+    file.seek(start)
+    page = _take(file, size)
+    cells = min(int.from_bytes(page[3:5], "big"), size // 4) if page[0] == 13 else 0
+    for offset in struct.unpack_from(f">{cells}H", page, 8):
+        with suppress(EOFError):
+            match _row(file, page, offset):
+                case [id, None, str(topic), str(kind), "cdr", *_]:
+                    declared[id] = Channel.of(topic, kind, "cdr")
+                case [_, None, int(id), int(time), bytes(data)]:
+                    yield id, time, data
+    file.seek(start + size)
+
+
+def _row(file: BinaryIO, page: bytes, offset: int) -> list[Any]:
+    """The row's id, then its columns. See sqlite.org/fileformat2.html, sections 1.6 and 2.1."""
+    cell, size = io.BytesIO(page[offset:]), len(page)
+    length, id = _varint(cell), _varint(cell)
+    most, least = size - 35, (size - 12) * 32 // 255 - 23
+    local = length if length <= most else least + (length - least) % (size - 4)
+    record = io.BytesIO()
+    record.write(_take(cell, local if local <= most else least))
+    link = cell.read(4)
+    while record.tell() < length:
+        if length > MAX_RECORD or not (number := int.from_bytes(link, "big")):
+            raise EOFError
+        file.seek((number - 1) * size)
+        link = _take(file, 4)
+        record.write(_take(file, size - 4))
+    record.seek(0)
+    end, kinds = _varint(record), []
+    while record.tell() < end:
+        kinds.append(_varint(record))
+    columns: list[Any] = [id]
+    for kind in kinds:
+        if kind >= 12:
+            data = _take(record, (kind - 12) // 2)
+            columns.append(data.decode(errors="replace") if kind % 2 else data)
+        elif 1 <= kind <= 7:
+            columns.append(int.from_bytes(_take(record, (1, 2, 3, 4, 6, 8, 8)[kind - 1]), "big"))
+        else:
+            columns.append({8: 0, 9: 1}.get(kind))
+    return columns
+
+
+def _varint(file: BinaryIO) -> int:
+    value = 0
+    for _ in range(8):
+        (byte,) = _take(file, 1)
+        value = value << 7 | byte & 127
+        if byte < 128:
+            return value
+    return value << 8 | _take(file, 1)[0]
+
+
+def _within(chunk: bytes, parse: Parser, declared: Declared) -> Iterator[Entry]:
+    records = io.BytesIO(chunk)
+    with suppress(EOFError):
+        while True:
+            yield from parse(records, declared)
+
+
+def _inflate(data: bytes, compression: bytes, size: int) -> bytes:
+    """As much as can be had, so a chunk that is cut short keeps its first messages."""
+    if compression not in _DECOMPRESSORS:
+        return data
+    try:
+        return bytes(_DECOMPRESSORS[compression]().decompress(data, min(size, MAX_RECORD)))
+    except (OSError, RuntimeError, zstd.ZstdError):
+        return b""
+
+
+def _fields(header: bytes) -> dict[str, bytes]:
+    fields, file = {}, io.BytesIO(header)
+    while file.tell() < len(header):
+        name, _, value = _sized(file).partition(b"=")
+        fields[name.decode(errors="replace")] = value
+    return fields
+
+
+def _take(file: BinaryIO, count: int) -> bytes:
+    if count > MAX_RECORD or len(data := file.read(count)) < count:
+        raise EOFError
+    return data
+
+
+def _unpack(file: BinaryIO, layout: str) -> tuple[int, ...]:
+    return struct.unpack(layout, _take(file, struct.calcsize(layout)))
+
+
+def _sized(file: BinaryIO) -> bytes:
+    return _take(file, *_unpack(file, "<I"))
+
+
+def _text(file: BinaryIO) -> str:
+    return _sized(file).decode(errors="replace")
