@@ -2,15 +2,40 @@
 
 import argparse
 
-from leo_ros.cli.common import Output
-from leo_ros.cli.figures import add_options, measure
+from leo_ros.cli.common import Output, load, output_path
+from leo_ros.cli.figures import add_options, measure, public_data
 from leo_ros.cli.suites import EVALS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("suite", metavar="SUITE", choices=EVALS, help=", ".join(EVALS))
     add_options(parser)
+    parser.add_argument("--sensor", help="a sensor model for the simulated camera: real, or a file")
+    group = parser.add_argument_group("robustness")
+    group.add_argument("--skills", type=_names, metavar="A,B", help="default: all")
+    group.add_argument("--corruptions", type=_names, metavar="A,B", help="default: all")
+    group.add_argument("--strengths", type=_numbers, metavar="X,Y", help="default: 1,3")
+    group.add_argument("--report", type=output_path(".html"), metavar="FILE", help="save curves")
 
 
 def run(args: argparse.Namespace) -> Output:
+    if args.sensor is not None:
+        args.sensor = load("leo_ros.sim.sensor_files").load_sensor(args.sensor)
+    if args.suite == "robustness":
+        args.data = args.data or public_data()
     return measure({args.suite: EVALS[args.suite]}, args)
+
+
+def _names(text: str) -> list[str]:
+    if not (names := text.lower().replace("-", "_").replace(",", " ").split()):
+        raise argparse.ArgumentTypeError("is empty")
+    return names
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            "must be numbers with commas between, as 0.5,1,2"
+        ) from None

@@ -10,7 +10,17 @@ from pathlib import Path
 from leo_ros.cli.common import Output, at_least, load
 from leo_ros.errors import InputError
 
-OPTIONS = ("episodes", "seed", "data", "profile")
+OPTIONS = (
+    "episodes",
+    "seed",
+    "data",
+    "profile",
+    "sensor",
+    "skills",
+    "corruptions",
+    "strengths",
+    "report",
+)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +33,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def measure(rows: dict[str, str], args: argparse.Namespace) -> Output:
-    given = {name: getattr(args, name) for name in OPTIONS if getattr(args, name) is not None}
+    given = {name: x for name in OPTIONS if (x := getattr(args, name, None)) is not None}
     if args.data and not args.data.is_dir():
         raise InputError(f"--data {args.data}: no such folder")
     calls = []
@@ -44,9 +54,13 @@ def measure(rows: dict[str, str], args: argparse.Namespace) -> Output:
     return Output(figures, "\n".join(f"{name:{width}}  {v:.5g}" for name, v in figures.items()))
 
 
-def _default_data(suite: str) -> Path:
+def public_data() -> Path | None:
     beside_checkout = Path(__file__).resolve().parents[3] / "shared" / "data"
     path = Path(os.environ.get("LEO_DATA", beside_checkout))
-    if not path.is_dir():
+    return path if path.is_dir() else None
+
+
+def _default_data(suite: str) -> Path:
+    if (path := public_data()) is None:
         raise InputError(f"{suite} needs the public recordings: give their folder with --data")
     return path

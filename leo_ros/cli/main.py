@@ -24,6 +24,7 @@ COMMANDS = {
     "act": "turn an instruction into pick and place poses",
     "simulate": "carry out a task with the simulated arm",
     "generate": "write demonstrations of a scripted expert",
+    "fit": "fit the simulators' sensor model to recordings",
     "eval": "score the system on a suite",
     "bench": "time the system beside its peers",
     "export": "write the encoders as ONNX, and check them against torch",

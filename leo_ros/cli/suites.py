@@ -1,7 +1,7 @@
 """What `leo eval` and `leo bench` run.
 
-Each row names a function that returns a flat dict of figures. It is given whichever of `episodes`,
-`seed`, `data` and `profile` the user set and its signature has.
+Each row names a function that returns a flat dict of figures. It is given whichever of
+`figures.OPTIONS` the user set and its signature has.
 """
 
 EVALS = {
@@ -15,6 +15,7 @@ EVALS = {
     "navigation": "leo_ros.evaluation.navigation:evaluate",
     "questions": "leo_ros.evaluation.language:rendered",
     "language": "leo_ros.evaluation.language:imagined",
+    "robustness": "leo_ros.evaluation.robustness:evaluate",
     "memory": "leo_ros.nodes.memory:evaluate",
 }
 

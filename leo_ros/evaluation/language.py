@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 from tqdm import tqdm
 
 from leo_ros.agent import Agent
-from leo_ros.evaluation.questions import KINDS, Examiner, Thing, fill, wording
+from leo_ros.evaluation.questions import KINDS, Examiner, Question, Thing, fill, wording
 from leo_ros.evaluation.scores import Scores
 from leo_ros.evaluation.text_baseline import TextBaseline
 from leo_ros.perception.scene import Scene
 from leo_ros.perception.vocabulary import vocabulary
 from leo_ros.sim import layouts, tabletop
 from leo_ros.sim.camera import Camera
+from leo_ros.sim.sensor import SensorModel
 
+CAMERA = Camera(noise=0.001)
 _FIRST_SEED = 1_000_000
 """Scenes below this seed are for tuning."""
 _PER_SCENE = 12
@@ -30,39 +33,26 @@ def rendered(
     profile: str = "nano",
     split: str = "test",
     baseline: bool = True,
+    sensor: SensorModel | None = None,
 ) -> dict[str, float]:
     """From one noisy RGB-D frame a scene, through the agent's own perception."""
     agent = Agent(profile)
-
-    def scenes() -> Iterator[tuple[Scene, list[Thing]]]:
-        for number in _seeds(episodes, seed, split):
-            table = tabletop.make_scene(number)
-            agent.reset()
-            agent.observe(Camera(noise=0.001).render(table, seed=number)[0])
-            scene = agent.scene()
-            turn, eye = scene.viewpoint[:3, :3], scene.viewpoint[:3, 3]
-            yield (
-                scene,
-                [
-                    Thing(
-                        b.category,
-                        b.color,
-                        (b.position - eye) @ turn,
-                        b.size,
-                        b.support - 1 if b.support else None,
-                    )
-                    for b in table.bodies
-                ],
-            )
-
-    return _examine(
-        agent,
-        tqdm(scenes(), "scenes", episodes, disable=None),
-        tabletop.CATEGORIES,
-        seed,
-        split,
-        baseline,
+    scenes = (
+        _look(agent, replace(CAMERA, sensor=sensor and sensor.other(count)), number)
+        for count, number in enumerate(_seeds(episodes, seed, split), seed)
     )
+    shown = tqdm(scenes, "scenes", episodes, disable=None)
+    return _examine(agent, shown, tabletop.CATEGORIES, seed, split, baseline)
+
+
+def accuracy(agent: Agent, cameras: Sequence[Camera], seed: int, split: str = "test") -> float:
+    """The exact match of `rendered` alone, on one scene for each camera."""
+    right = []
+    for camera, number in zip(cameras, _seeds(len(cameras), seed, split), strict=True):
+        scene, things = _look(agent, camera, number)
+        for question in _questions(things, tabletop.CATEGORIES, split, Random(number)):
+            right.append(_answer(agent, scene, question) == question.answer)
+    return float(np.mean(right))
 
 
 def imagined(
@@ -92,6 +82,37 @@ def _seeds(episodes: int, seed: int, split: str) -> range:
     return range(start, start + episodes)
 
 
+def _look(agent: Agent, camera: Camera, number: int) -> tuple[Scene, list[Thing]]:
+    """What the agent makes of a tabletop, and what is truly there."""
+    table = tabletop.make_scene(number)
+    agent.reset()
+    agent.observe(camera.render(table, seed=number)[0])
+    scene = agent.scene()
+    turn, eye = scene.viewpoint[:3, :3], scene.viewpoint[:3, 3]
+    return scene, [
+        Thing(
+            b.category,
+            b.color,
+            (b.position - eye) @ turn,
+            b.size,
+            b.support - 1 if b.support else None,
+        )
+        for b in table.bodies
+    ]
+
+
+def _questions(
+    things: list[Thing], labels: Sequence[str], split: str, rng: Random
+) -> list[Question]:
+    examiner = Examiner(things, labels, split, rng)
+    return list(filter(None, map(examiner.question, rng.sample(KINDS, len(KINDS)))))[:_PER_SCENE]
+
+
+def _answer(agent: Agent, scene: Scene, question: Question, check: bool = True) -> str:
+    agent.reset()
+    return [agent.ask(turn, scene, check=check).text for turn in question.turns][-1]
+
+
 def _examine(
     agent: Agent,
     scenes: Iterable[tuple[Scene, list[Thing]]],
@@ -103,12 +124,9 @@ def _examine(
     scores, rng = Scores(), Random(seed)
     reader = TextBaseline(agent.nano.model.nano) if baseline else None
     for scene, things in scenes:
-        examiner = Examiner(things, labels, split, rng)
-        questions = list(filter(None, map(examiner.question, rng.sample(KINDS, len(KINDS)))))
-        for question in questions[:_PER_SCENE]:
+        for question in _questions(things, labels, split, rng):
             for name, check in (("exact_match", True), ("exact_match_unchecked", False)):
-                agent.reset()
-                *_, answer = (agent.ask(turn, scene, check=check).text for turn in question.turns)
+                answer = _answer(agent, scene, question, check)
                 scores.add(
                     name, answer == question.answer, (question.turns, question.answer, answer)
                 )
@@ -116,6 +134,8 @@ def _examine(
                     scores.add("exact_match_held_out_labels", answer == question.answer)
             if reader:
                 scores.add("exact_match_graph_as_text", reader.matches(scene, question))
+        if not scene.objects:
+            continue
         kind, item = rng.choice(list(_FREE_TEXT)), rng.choice(scene.objects)
         text = fill(rng.choice(wording(split)[kind]), item.color, item.label)
         own, final = (agent.ask(text, scene, None, check=check).text for check in (False, True))

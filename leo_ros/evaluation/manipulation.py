@@ -12,6 +12,7 @@ from tqdm import trange
 
 from leo_ros.agent import Agent
 from leo_ros.sim.scans import find_scans
+from leo_ros.sim.sensor import SensorModel
 from leo_ros.sim.tasks import TASKS, make_episode
 from leo_ros.sim.trial import play
 
@@ -24,6 +25,7 @@ def evaluate(
     seed: int = 0,
     profile: str = "nano",
     tasks: Sequence[str] = TASKS,
+    sensor: SensorModel | None = None,
 ) -> dict[str, float]:
     """Mean final reward of each task and split. No episode is left out, however hard."""
     meshes = mesh_folder(data)
@@ -33,7 +35,7 @@ def evaluate(
     for task, split in product(tasks, ("seen", "unseen")):
         rewards = []
         for number in trange(seed, seed + episodes, desc=f"{task} {split}", disable=None):
-            episode = make_episode(task, split, number, meshes)
+            episode = make_episode(task, split, number, meshes).through(sensor, number)
             goals = play(agent, episode)
             rewards.append(episode.reward())
             ends = [(text, r.code.name, r.message, len(r.actions)) for text, r in goals]

@@ -75,6 +75,9 @@ def describe(arguments: Mapping[str, Any], use_sim_time: bool = False) -> list[N
         executables.append("simulator")
         values.update(camera="sim", world_frame=values.get("world_frame") or "world")
         use_sim_time = True
+    sensor = settings.parse(settings.SensorSettings, values).sensor_model
+    if sensor and not {"simulator", "house"} & {*executables}:
+        raise InputError("sensor is for a simulated camera: use camera:=sim, arm:=sim or base:=sim")
     return [
         _node(name, values, use_sim_time and name not in ("simulator", "house"))  # The clocks.
         for name in executables

@@ -36,7 +36,8 @@ class HouseNode(BaseNode):
         settings = self._settings = self.read_settings(HouseSettings)
         home = make_house(settings.seed)
         start = np.array([*home.spots.reshape(-1, 2)[home.clearance.argmax()], 0.0])
-        self._rover = Rover(home, start, settings.seed)
+        sensor = settings.sensor_model
+        self._rover = Rover(home, start, settings.seed, sensor and sensor.other(settings.seed))
         self._rover.odometry, self._rover.time = np.zeros(3), 1.0  # A stamp of zero means none.
         self._twist, self._due = (0.0, 0.0), 0.0
         self._on = {"camera": True, "odometry": True}

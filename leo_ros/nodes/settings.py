@@ -12,6 +12,8 @@ import numpy as np
 
 from leo_ros.errors import InputError
 from leo_ros.sensors.cameras import PRESETS, Topics, topics
+from leo_ros.sim.sensor import SensorModel
+from leo_ros.sim.sensor_files import load_sensor
 from leo_ros.skills.driving import Limits
 from leo_ros.skills.pilot import WATCHDOG
 from leo_ros.skills.tools import Gripper, Spatula, Suction, Tool
@@ -129,7 +131,16 @@ class SeedSettings:
 
 
 @dataclass(frozen=True)
-class HouseSettings(SeedSettings, WheelSettings):
+class SensorSettings:
+    sensor: str = _setting("", "A sensor model's name or file, for the simulated camera.")
+
+    @property
+    def sensor_model(self) -> SensorModel | None:
+        return load_sensor(self.sensor) if self.sensor else None
+
+
+@dataclass(frozen=True)
+class HouseSettings(SensorSettings, SeedSettings, WheelSettings):
     house_rate: float = _setting(10.0, "Frames a second of the camera in the simulated house.")
 
 
@@ -152,7 +163,7 @@ class EpisodeSettings(SeedSettings):
 
 
 @dataclass(frozen=True)
-class SimulatorSettings(EpisodeSettings, ArmSettings):
+class SimulatorSettings(SensorSettings, EpisodeSettings, ArmSettings):
     rate: float = _setting(5.0, "Frames a second of the simulated camera or the player.")
     speed: float = _setting(1.0, "The most simulated seconds a second, while the arm moves.")
 

@@ -29,6 +29,7 @@ from leo_ros.sim import animation, ur5
 from leo_ros.sim.arm import SimArm
 from leo_ros.sim.camera import Model
 from leo_ros.sim.demo import demo_episode
+from leo_ros.sim.sensor import SensorModel
 from leo_ros.sim.tasks import Episode, make_episode
 from leo_ros.sim.world import STEP, World
 from leo_ros.skills.arm import Code, Failure, code_of
@@ -51,7 +52,7 @@ class _Still:
 
     def frame(self, count: int) -> Frame:
         camera = self.episode.camera
-        if len(self.frames) < (NOISE_SAMPLES if camera.noise else 1):
+        if len(self.frames) < (NOISE_SAMPLES if camera.sensor or camera.noise else 1):
             self.frames.append(camera.shoot(self.models, self.episode.world.table, seed=count)[0])
         return self.frames[count % len(self.frames)]
 
@@ -66,7 +67,8 @@ class SimulatorNode(BaseNode):
         self._due: dict[str, float] = {}
         self._idling, self._filming = False, True
         self._shots = itertools.count()
-        self._enter(_make(self._settings))
+        self._sensor = self._settings.sensor_model
+        self._enter(_make(self._settings, self._sensor))
 
         self._clocks = self.create_publisher(Clock, "/clock", 1)
         self._transforms = self.create_publisher(TFMessage, "/tf", 100)
@@ -190,7 +192,7 @@ class SimulatorNode(BaseNode):
             given = {item.name: getattr(request, item.name) for item in fields(EpisodeSettings)}
             with ThreadPoolExecutor(1) as builder:  # Meanwhile the old world runs on.
                 episode = await self._jobs.run(
-                    builder, lambda: _make(parse(EpisodeSettings, given))
+                    builder, lambda: _make(parse(EpisodeSettings, given), self._sensor)
                 )
             response.episode = await self._jobs.run(self._pool, lambda: change(episode))
         except Exception as error:
@@ -208,7 +210,7 @@ class SimulatorNode(BaseNode):
         return OK, "running", {"time": round(self.now(), 1)}
 
 
-def _make(chosen: EpisodeSettings) -> Episode:
+def _make(chosen: EpisodeSettings, sensor: SensorModel | None) -> Episode:
     if chosen.task == "demo":
         episode = demo_episode()
     else:
@@ -220,7 +222,7 @@ def _make(chosen: EpisodeSettings) -> Episode:
             World(episode.world.things, Gripper(), episode.world.table),
         )
         episode.world.wait(old.time)  # As long as the things took to settle there.
-    return episode
+    return episode.through(sensor, chosen.seed)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
@@ -13,12 +13,13 @@ from scipy.spatial.transform import Rotation
 from scipy.special import ndtr
 
 from leo_ros.errors import InputError
+from leo_ros.schema import Between
 
 JUMP = 0.02
 """Neighbouring pixels lie across an edge if their depths differ by this share, slope aside."""
 DARK = 80
 """A pixel counts as dark from this level down, and as black at 0."""
-_SQUARE = np.ones((3, 3), np.uint8)
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def _term(most: float, least: float = 0.0, default: float = 0.0) -> Any:
@@ -67,7 +68,7 @@ class SensorModel:
     """Of its orientation, about each axis."""
     delay: float = _term(2)
     """How much older a picture is than its stamp, and so than its pose."""
-    unit: int = 0
+    unit: Annotated[int, Between(0, 2**32)] = 0
     """Which camera of this make: seeds the errors that stay the same in every frame."""
 
     def __post_init__(self) -> None:
@@ -85,6 +86,10 @@ class SensorModel:
     def only(self, *names: str) -> SensorModel:
         """With these faults alone."""
         return replace(self.scaled(0), **{name: getattr(self, name) for name in names})
+
+    def other(self, number: int) -> SensorModel:
+        """Another camera of this make."""
+        return replace(self, unit=self.unit + number)
 
     def misplacement(self, velocity: ArrayLike = (0, 0, 0, 0, 0, 0)) -> np.ndarray:
         """4x4: where a picture is really taken, in the frame of the pose that it is given.
@@ -117,7 +122,7 @@ class SensorModel:
         if not (self.baseline or self.edge_holes or self.flying_pixels):
             return depth
         inverse = invert(depth)
-        near, far = cv2.dilate(inverse, _SQUARE), cv2.erode(inverse, _SQUARE)
+        near, far = cv2.dilate(inverse, _CROSS), cv2.erode(inverse, _CROSS)
         # Inverse depth is linear across a plane, however steep.
         edge = (abs(near + far - 2 * inverse) > JUMP * inverse) & (far > 0)
         depth, at = depth.copy(), np.flatnonzero(edge)
@@ -210,4 +215,4 @@ def _blots(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Evenly spread from 0 to 1, and alike over several pixels."""
     coarse = rng.standard_normal((shape[0] // 3 + 2, shape[1] // 3 + 2), np.float32)
     coarse = cv2.GaussianBlur(coarse, (0, 0), 1.2)
-    return cv2.resize(ndtr(coarse / coarse.std()), shape[::-1])
+    return cv2.resize(ndtr(coarse / coarse.std()), shape[::-1], interpolation=cv2.INTER_NEAREST)

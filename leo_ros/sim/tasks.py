@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from leo_ros.errors import InputError
 from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.scans import find_scans, load_scan
+from leo_ros.sim.sensor import SensorModel
 from leo_ros.sim.world import FRONT, Thing, World
 from leo_ros.skills.poses import plane_axes
 from leo_ros.skills.tools import Spatula, Suction
@@ -59,6 +60,13 @@ class Episode:
     def camera(self) -> Camera:
         """The last to be read, which gives the map its viewpoint."""
         return self.cameras[-1]
+
+    def through(self, sensor: SensorModel | None, seed: int = 0) -> Episode:
+        """Seen by cameras of that make, each with errors of its own. None changes nothing."""
+        if sensor is None:
+            return self
+        cameras = enumerate(self.cameras, len(self.cameras) * seed)
+        return replace(self, cameras=tuple(replace(c, sensor=sensor.other(n)) for n, c in cameras))
 
     def shares(self) -> np.ndarray:
         """For each wanted thing, how much of it is at a goal."""
