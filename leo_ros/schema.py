@@ -137,12 +137,13 @@ def build(
     if not isinstance(values, dict):
         raise InputError(f"'{prefix[:-1]}' needs indented 'key: value' lines below it.")
     hints = get_type_hints(kind, include_extras=True)
-    valid = [key for key in hints if key not in fixed]
+    members = dataclasses.fields(kind)  # type: ignore[arg-type]
+    valid = [field.name for field in members if field.name not in fixed]
     for key in values:
         if key not in valid:
             raise InputError(unknown("key", key, [*valid, *also], prefix))
     given = {key: convert(hints[key], values[key], prefix + key, folder) for key in values} | fixed
-    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+    for field in members:
         if field.name not in given and field.default is field.default_factory is MISSING:
             raise InputError(f"'{prefix}{field.name}' is missing.")
     return kind(**given)

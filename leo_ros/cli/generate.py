@@ -5,8 +5,8 @@ import argparse
 from leo_ros.cli.common import Output, at_least, load, user_path
 
 
-def add_task(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", choices=("bowls", "piles", "packing"))
+def add_task(parser: argparse.ArgumentParser, *others: str) -> None:
+    parser.add_argument("task", choices=("bowls", "piles", "packing", *others))
     parser.add_argument("--seed", type=at_least(0), default=0, metavar="S")
     parser.add_argument("--meshes", type=user_path, metavar="DIR", help="textured meshes to pack")
 

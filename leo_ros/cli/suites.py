@@ -23,6 +23,7 @@ BENCHES: dict[str, str] = {
     "segmentation": "leo_ros.evaluation.segmentation:benchmark",
     "mapping": "leo_ros.evaluation.mapping:benchmark",
     "agent": "leo_ros.evaluation.agent_speed:benchmark",
+    "replay": "leo_ros.evaluation.replay.speed:benchmark",
     "nodes": "leo_ros.nodes.latency:benchmark",
     "encoders": "leo_ros.evaluation.encoders:benchmark",
     "generation": "leo_ros.evaluation.generation:benchmark",

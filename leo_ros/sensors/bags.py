@@ -22,7 +22,7 @@ from leo_ros.sensors.discovery import SDK_STREAM, Choice, Finder
 from leo_ros.sensors.salvage import Channel
 from leo_ros.sensors.storage import Storage
 from leo_ros.sensors.synchronizer import Synchronizer
-from leo_ros.sensors.transforms import HISTORY, TransformBuffer, components, pose_matrix
+from leo_ros.sensors.transforms import HISTORY, TransformBuffer, components, is_pose, pose_matrix
 
 TRANSFORMS = ("tf2_msgs/TFMessage", "tf/tfMessage")
 
@@ -71,7 +71,13 @@ class Bag:
                     break
         return transforms.world_of(sensor) or "none"
 
-    @property
+    @cached_property
+    def static(self) -> dict[str, tuple[str, np.ndarray]]:
+        """Each static frame's parent and pose, from anywhere in the bag."""
+        links = self._static_links()
+        return {child: (parent, pose) for parent, child, pose in links if is_pose(pose)}
+
+    @cached_property
     def moving(self) -> list[str]:
         return self._transform_topics("tf")
 
@@ -99,8 +105,7 @@ class Bag:
             if record.time >= start - lead_in or record.topic in (*infos, *self.moving):
                 yield record
 
-    def static_links(self) -> Iterator[tuple[str, str, np.ndarray]]:
-        """Parent, child and pose of each, from anywhere in the bag."""
+    def _static_links(self) -> Iterator[tuple[str, str, np.ndarray]]:
         for _, _, message in self.records(self._transform_topics("tf_static")):
             for item in message.transforms:
                 child = item.child_frame_id.lstrip("/")
@@ -159,13 +164,9 @@ class Bag:
             yield from ready()
         yield from ready(final=True)
 
-    @cached_property
-    def _static(self) -> dict[str, tuple[str, np.ndarray]]:
-        return {child: (parent, pose) for parent, child, pose in self.static_links()}
-
     def _static_buffer(self) -> TransformBuffer:
         transforms = TransformBuffer()
-        for child, (parent, pose) in self._static.items():
+        for child, (parent, pose) in self.static.items():
             transforms.set(parent, child, pose)
         return transforms
 

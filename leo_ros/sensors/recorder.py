@@ -30,7 +30,9 @@ class Recorder(ExitStack):
         writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
         if compress:
             writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
-        self._writer = self.enter_context(writer)
+        writer.open()
+        self.callback(writer.close)  # As a context manager, it would discard the bag on an error.
+        self._writer = writer
         self._connections: dict[str, Connection] = {}
         self._time = -(10**18)
 

@@ -42,6 +42,10 @@ def components(transform: Any) -> np.ndarray:
     return np.array([t.x, t.y, t.z, q.x, q.y, q.z, q.w])
 
 
+def is_pose(values: np.ndarray) -> bool:
+    return bool(abs(values[3:] @ values[3:] - 1) < 0.02 and np.isfinite(values).all())
+
+
 @dataclass
 class _Link:
     parent: str
@@ -64,8 +68,7 @@ class TransformBuffer:
 
     def set(self, parent: str, child: str, pose: np.ndarray, stamp: float | None = None) -> None:
         """The child's x y z qx qy qz qw, for all time if there is no stamp. Drops invalid ones."""
-        unit = abs(pose[3:] @ pose[3:] - 1) < 0.02
-        if not (parent and child and parent != child and unit and np.isfinite(pose).all()):
+        if not (parent and child and parent != child and is_pose(pose)):
             return
         if stamp is None:
             self._links[child] = _Link(parent, True, poses=[pose])

@@ -37,7 +37,7 @@ def page(
     facts: Mapping[str, object] | None = None,
     replay: Mapping[str, Any] | None = None,
 ) -> str:
-    """`facts` are listed under the title. `replay` comes from `exhibits.gather`."""
+    """`facts` are listed under the title. `replay` comes from `exhibits`."""
     charts = defaultdict(list)
     for curve in curves:
         charts[curve.corruption].append(curve)

@@ -1,0 +1,147 @@
+"""Plays a recording to an agent, and puts each task to it when its time has come."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, Literal
+
+import numpy as np
+from tqdm import tqdm
+
+from leo_ros.agent import Agent
+from leo_ros.errors import InputError
+from leo_ros.evaluation.replay.judge import Verdict, judge
+from leo_ros.evaluation.replay.tasks import Task, TasksFile
+from leo_ros.perception.scene import Scene
+from leo_ros.sensors.playback import Playback, Played
+
+GRACE = 1.0
+"""Seconds by which a task may lie after the end of the recording."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    task: Task
+    status: Literal["passed", "failed", "skipped"]
+    verdict: Verdict
+    frame_time: float | None = None
+    """Of the newest frame in the map."""
+    seconds: float = 0.0
+
+
+class Witness:
+    """Is told what happens, while the agent is still in that state."""
+
+    def mapped(self, played: Played, ids: np.ndarray) -> None:
+        """`ids` are the frame's objects."""
+
+    def judged(self, outcome: Outcome, scene: Scene) -> None:
+        """Only of tasks that were put to the agent."""
+
+
+class Progress(tqdm, Witness):
+    """A bar on standard error, if that is a terminal."""
+
+    def __init__(self, playback: Playback) -> None:
+        total = round(min(playback.duration, playback.end)) or None
+        super().__init__(None, "replaying", total, leave=False, unit=" s", delay=1, disable=None)
+
+    def mapped(self, played: Played, ids: np.ndarray) -> None:
+        self.update(int(played.time) - self.n)
+
+
+@dataclass
+class Session:
+    """The same recording, settings and profile give the same outcomes, whatever the load."""
+
+    agent: Agent
+    playback: Playback
+    settings: TasksFile
+    witnesses: Sequence[Witness] = ()
+    outcomes: dict[Task, Outcome] = field(default_factory=dict)
+    scene: Scene = field(default_factory=Scene)
+    """At the end."""
+    times: array[float] = field(default_factory=lambda: array("d"))
+    """Of the frames that were mapped."""
+    stages: defaultdict[str, array[float]] = field(
+        default_factory=lambda: defaultdict(lambda: array("f"))
+    )
+    """The seconds that each stage took, each time."""
+    seconds: float = 0.0
+    """Of the whole run."""
+
+    def run(self) -> Session:
+        began = perf_counter()
+        due = deque(sorted(self.settings.tasks, key=_time))
+        frames: Any = iter(self.playback)
+        with closing(frames), ThreadPoolExecutor(1) as reader:
+            for played in _ahead(frames, reader):
+                # A task from before the first frame waits for it.
+                while due and self.times and _time(due[0]) < played.time - 1e-6:
+                    self._put(due.popleft())
+                self._map(played)
+        while due:
+            self._put(due.popleft())
+        with self._timed("label"):
+            self.scene = self.agent.scene()
+        self.seconds = perf_counter() - began
+        if all(outcome.status == "skipped" for outcome in self.outcomes.values()) and self.outcomes:
+            raise InputError("no task lies between the start and the end that were given")
+        return self
+
+    def _map(self, played: Played) -> None:
+        wanted, found = self.settings.frame.lstrip("/"), played.frame.frame_id
+        if wanted and wanted != found:
+            causes = "".join(f"; {note}" for note in self.playback.notes)
+            raise InputError(f"the tasks are in the frame {wanted!r}, the map in {found!r}{causes}")
+        self.stages["read"].append(played.reading)
+        self.stages["decode"].append(played.decoding)
+        with self._timed("map"):
+            ids = self.agent.observe(played.frame)
+        self.times.append(played.time)
+        for witness in self.witnesses:
+            witness.mapped(played, ids)
+
+    def _put(self, task: Task) -> None:
+        playback, at = self.playback, _time(task)
+        if at < playback.start or playback.end < at < math.inf:
+            self.outcomes[task] = Outcome(task, "skipped", Verdict(False, "not in the played part"))
+            return
+        if playback.duration + GRACE < at < math.inf:
+            late = Verdict(False, f"the recording ends at {playback.duration:.1f} s")
+            self.outcomes[task] = Outcome(task, "failed", late)
+            return
+        with self._timed("label"):
+            scene = self.agent.scene()
+        with self._timed(task.kind):
+            verdict = judge(task, self.agent, scene)
+        status: Any = "passed" if verdict.passed else "failed"
+        outcome = Outcome(task, status, verdict, self.times[-1], self.stages[task.kind][-1])
+        self.outcomes[task] = outcome
+        for witness in self.witnesses:
+            witness.judged(outcome, scene)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        began = perf_counter()
+        yield
+        self.stages[stage].append(perf_counter() - began)
+
+
+def _time(task: Task) -> float:
+    return math.inf if task.at is None else task.at
+
+
+def _ahead(frames: Iterator[Played], reader: ThreadPoolExecutor) -> Iterator[Played]:
+    """The next frame is read and decoded while this one is mapped."""
+    coming = reader.submit(next, frames, None)
+    while played := coming.result():
+        coming = reader.submit(next, frames, None)
+        yield played
