@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -31,49 +32,17 @@ ROW = 192
 def train(name: str, out: Path, steps: int | None = None) -> None:
     """Writes a folder that a profile can name as `acting`. Run again, it resumes."""
     if name != "nano":
-        raise InputError(f"Unknown recipe '{name}'. Choose from: nano.")
+        raise InputError(f"Unknown recipe '{name}'. Choose from: nano, nano-tune.")
     steps = STEPS if steps is None else steps
     if steps < 1:
         raise InputError("The number of steps must be at least 1.")
-    torch.manual_seed(0)
-    config = NanoConfig()
-    model = Nano(config, *nano_weights.base_model(config, nano_weights.cpu_dtype(), "eager"))
-    sampler = Sampler(
-        [
-            token[1:]
-            for token in model.tokenizer.get_vocab()
-            if token[0] == "Ġ"
-            and len(token) > 4
-            and token[1:].isalpha()
-            and token[1:].isascii()
-            and token[1:].islower()
-        ]
-    )
+    model, sampler = untrained()
     checkpoints = out / f"checkpoints-{steps}"
     checkpoints.mkdir(parents=True, exist_ok=True)
-    state = model.own_tensors()
-
-    def row(rng: Random, rule: str | None) -> dict[str, Tensor]:
-        graph = SceneGraph(sampler.scene(rng))
-        objects = ObjectInputs.of(graph, sampler.recogniser, model.config.pointnet.points)
-        # Only answers teach the scene encoder, so other rows skip the way back to it.
-        with torch.set_grad_enabled(rule is not None):
-            scene = packing.encode_scene(model, objects)
-
-        def draw() -> Sample:
-            return (
-                sampler.speaking(rule, graph, scene.shapes, rng) if rule else sampler.pointing(rng)
-            )
-
-        return packing.losses(model, scene, iter(draw, None), ROW)
+    state, tune = model.own_tensors(), partial(instruct, model, sampler)
 
     def align(rng: Random) -> Iterator[dict[str, Tensor]]:
-        yield {"answer": row(rng, "caption")["answer"]}
-
-    def tune(rng: Random) -> Iterator[dict[str, Tensor]]:
-        yield from (row(rng, None) for _ in range(2))
-        if rng.random() < 0.6:
-            yield row(rng, "sentence")
+        yield {"answer": _row(model, sampler, rng, "caption")["answer"]}
 
     def act(rng: Random) -> Iterator[dict[str, Tensor]]:
         decisions = episodes.decisions(sampler, np.random.default_rng(rng.getrandbits(63)))
@@ -104,6 +73,43 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
     stage = loop.Stage("drive", max(steps // 4, 1), 1.5e-3, head, drive)
     loop.run(stage, state, checkpoints, lambda: None)
     nano_weights.save(model, out)
+
+
+def untrained() -> tuple[Nano, Sampler]:
+    torch.manual_seed(0)
+    config = NanoConfig()
+    model = Nano(config, *nano_weights.base_model(config, nano_weights.cpu_dtype(), "eager"))
+    return model, Sampler(
+        [
+            token[1:]
+            for token in model.tokenizer.get_vocab()
+            if token[0] == "Ġ"
+            and len(token) > 4
+            and token[1:].isalpha()
+            and token[1:].isascii()
+            and token[1:].islower()
+        ]
+    )
+
+
+def instruct(model: Nano, sampler: Sampler, rng: Random) -> Iterator[dict[str, Tensor]]:
+    """One step of instruction tuning."""
+    yield from (_row(model, sampler, rng, None) for _ in range(2))
+    if rng.random() < 0.6:
+        yield _row(model, sampler, rng, "sentence")
+
+
+def _row(model: Nano, sampler: Sampler, rng: Random, rule: str | None) -> dict[str, Tensor]:
+    graph = SceneGraph(sampler.scene(rng))
+    objects = ObjectInputs.of(graph, sampler.recogniser, model.config.pointnet.points)
+    # Only answers teach the scene encoder, so other rows skip the way back to it.
+    with torch.set_grad_enabled(rule is not None):
+        scene = packing.encode_scene(model, objects)
+
+    def draw() -> Sample:
+        return sampler.speaking(rule, graph, scene.shapes, rng) if rule else sampler.pointing(rng)
+
+    return packing.losses(model, scene, iter(draw, None), ROW)
 
 
 def _classify(model: Nano, rng: Random) -> Iterator[dict[str, Tensor]]:
