@@ -21,8 +21,8 @@ from leo_ros.sim.tabletop import COLORS, Color, Tabletop
 _LIGHT = np.array([0.35, -0.4, 0.85], np.float32) / np.float32(1.0025)
 _FLOOR_COLOR = (112, 116, 122)
 _RANGE = 6.0
-_HIGHLIGHT = np.cos(0.1)
-"""Of the angle between a glossy surface and one that would mirror the light into the eye."""
+_HIGHLIGHT = 0.1
+"""A glossy surface within this angle of mirroring the light is white. Beyond, the glare fades."""
 _SAMPLES = np.array([(-3, -1), (1, -3), (3, 1), (-1, 3)], np.float32) / 8
 """Where the rays of a finely drawn pixel pass, from its centre."""
 
@@ -165,11 +165,11 @@ class Stage:
             _, _, facets, paint = self.trace(spread)
             rgb[fine] = (paint * _shade(spread, facets, lit[fine])).mean(axis=0)
         if glossy.any():
-            at = np.flatnonzero(glossy.take(index) & (lit > 0.5) & (depth > 0))
+            at = np.flatnonzero(glossy.take(index) & (depth > 0))
             along, facets = (x.reshape(depth.size, -1).take(at, axis=0) for x in (rays, normals))
-            half = _LIGHT - along[:, 3:] / np.sqrt(_dot(along[:, 3:], along[:, 3:]))[:, None]
-            mirrored = _dot(half, facets) > _HIGHLIGHT * np.sqrt(_dot(half, half))
-            rgb[np.unravel_index(at[mirrored], depth.shape)] = 255
+            pixels = rgb.reshape(-1, 3)
+            pixels[at] += (_glare(along[:, 3:], facets) * lit.take(at))[:, None]
+            rgb = pixels.reshape(rgb.shape)
         return depth, index, rgb
 
     def trace(self, rays: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -197,6 +197,12 @@ def _shade(rays: np.ndarray, normals: np.ndarray, lit: np.ndarray) -> np.ndarray
     along = rays[..., 3:]
     facing = -_dot(normals, along) / np.sqrt(_dot(along, along))
     return (0.52 + 0.22 * facing + 0.32 * (normals @ _LIGHT).clip(0) * lit)[..., None]
+
+
+def _glare(along: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    half = _LIGHT - along / np.sqrt(_dot(along, along))[:, None]
+    angle2 = 2 - 2 * _dot(half, normals) / np.sqrt(_dot(half, half))
+    return 255 * np.exp((1 - angle2 / _HIGHLIGHT**2).clip(-20))
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
