@@ -8,7 +8,7 @@ import numpy as np
 
 from leo_ros.perception.lattice import Raster
 from leo_ros.perception.pinhole import Pinhole, find_pinhole
-from leo_ros.perception.segmentation.background import keep_objects
+from leo_ros.perception.segmentation.background import CLEAR, keep_objects
 from leo_ros.perception.segmentation.clearance import locate
 from leo_ros.perception.segmentation.cloud import Cloud, open_sides
 from leo_ros.perception.segmentation.grid import Grid
@@ -85,6 +85,8 @@ def _label(
     support = ~raised & (owner < (1 if structure.on_table else len(structure.supports)))
     flat, marks, floors = find_marks(surfels, support, raised, clearance)
     raised[flat[floors]] = True
+    # In noisy depth a tray's floor is level with the table, and outweighs its walls.
+    clearance[flat[floors]] = CLEAR
     index = np.flatnonzero(raised)
     labels = np.zeros(len(owner), np.int32)
     if len(index):

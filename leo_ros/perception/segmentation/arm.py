@@ -12,6 +12,7 @@ _BASE_RADIUS = 0.2
 """How far from the world's origin the foot of an arm may reach."""
 _ALOFT = 0.06
 """The height over the support from which a body can be said to hang."""
+_HIGH, _SLIM = 0.25, 0.05
 
 
 def find_arm(
@@ -37,7 +38,9 @@ def find_arm(
     low, high, lift = least[:, :3], most[:, 3:6], least[:, 6]
     cut = least[:, 8] < np.inf
     floating = (lift > _ALOFT) & (np.bincount(body, grounded) == 0)
-    arm = floating & (most[:, 7] < 0.4 * np.bincount(body, parts.size))  # unlike a screen or shelf
+    # A screen or a shelf is flat and broad. In noisy depth a thin tool is flat too.
+    slim = np.sort(high - low, axis=1)[:, 1] < _SLIM
+    arm = floating & (slim | (most[:, 7] < 0.4 * np.bincount(body, parts.size)))
     if cropped is None:
         for k in np.flatnonzero(arm):
             under = np.maximum(low - high[k], low[k] - high)[:, :2].max(axis=1) < 0.02
@@ -46,7 +49,8 @@ def find_arm(
         # What stands behind something else only seems to hang.
         screened = (counts[:, HIDDEN] > 0.3 * np.sqrt(parts.size[a])) & ~floating[body[b]]
         arm[body[a[screened & (parts.centre[b, 2] < parts.centre[a, 2])]]] = False
-        arm &= cut & (least[:, 8] > low[:, 2] + 0.03)  # its lower end is in view
+        ends = least[:, 8] > low[:, 2] + 0.03  # its lower end is in view
+        arm &= cut & (ends | (slim & (lift > _HIGH)))
     height = high[:, 2] - low[:, 2]
     if base is not None:
         rooted = _at_base(parts, body, base) & (low[:, 2] > base[2] - 0.05)
@@ -59,7 +63,7 @@ def find_arm(
         near = gaps.min(axis=1) < 0.08
         adjoining = np.bincount(body[a], arm[body[b]], count) > 0
         adjoining |= (gaps.min(axis=1) < 0.25) & (cropped is None)
-        arm |= adjoining & (rooted | (floating & (near | (lift > 0.25))))
+        arm |= adjoining & (rooted | (floating & (near | (lift > _HIGH))))
     return arm[body]
 
 

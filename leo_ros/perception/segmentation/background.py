@@ -10,6 +10,8 @@ from leo_ros.perception.segmentation.parts import Parts
 from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surfels import Surfels
 
+CLEAR = 1.3
+"""The least mean clearance of an object."""
 _NOISIEST = 0.012
 """Metres. A part that is noisier, and cut off by the image's edge too, is far background."""
 
@@ -24,7 +26,7 @@ def keep_objects(
     """Which parts are objects. `origin` is that of the world, in the frame of the points."""
     values = np.column_stack([clearance, np.where(surfels.border, parts.points[:, 2], np.inf)])
     _, _, low, high = summarize(parts.labels, values, len(parts.size))
-    keep = (parts.size >= parts.speck) & (parts.clearance > 1.3) & (high[:, 0] > 2.2)
+    keep = (parts.size >= parts.speck) & (parts.clearance > CLEAR) & (high[:, 0] > 2.2)
     keep &= (parts.noise < _NOISIEST) | (low[:, 1] == np.inf)
     if not structure.supports:
         return keep

@@ -20,6 +20,8 @@ _EDGE = 30
 _LARGEST = 0.6
 """Diagonal in metres. A larger region, such as a mat, is ground."""
 _SMALLEST = 0.03
+_NEXT = 6
+"""Spacings. Ground that is farther lies beyond an edge, or beyond a rim that gave no reading."""
 _GAP = 0.035
 """Pieces of one colour this close together are one mark with something lying across it."""
 
@@ -46,7 +48,7 @@ def find_marks(
         return index, index, index > 0
     index = index[np.argsort(surfels.points[index, 0])]
     pieces, contacts = _pieces(
-        surfels.points, surfels.colors, surfels.neighbours, index, odd, raised
+        surfels.points, surfels.colors, surfels.neighbours, surfels.spacing, index, odd, raised
     )
     values = np.c_[
         surfels.points[index],
@@ -158,6 +160,7 @@ def _pieces(
     points: np.ndarray,
     colors: np.ndarray,
     neighbours: np.ndarray,
+    spacing: np.ndarray,
     index: np.ndarray,
     odd: np.ndarray,
     raised: np.ndarray,
@@ -176,7 +179,8 @@ def _pieces(
             if j >= 0 and odd[j]:
                 unite(parent, a, slot[j])
             elif j >= 0:
-                contacts[a, 1 if raised[j] else 0] += 1
+                apart = distance2(points, index[a], j) > (_NEXT * spacing[j]) ** 2
+                contacts[a, 1 if raised[j] or apart else 0] += 1
     rim = np.flatnonzero(contacts[:, 0])
     if len(rim) < 4000:  # more is a patterned cloth, with nothing to complete
         for m in range(len(rim)):
