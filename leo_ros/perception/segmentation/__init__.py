@@ -8,8 +8,8 @@ import numpy as np
 
 from leo_ros.perception.lattice import Raster
 from leo_ros.perception.pinhole import Pinhole, find_pinhole
-from leo_ros.perception.segmentation.background import CLEAR, keep_objects
-from leo_ros.perception.segmentation.clearance import locate
+from leo_ros.perception.segmentation.background import keep_objects
+from leo_ros.perception.segmentation.clearance import CLEAR, locate
 from leo_ros.perception.segmentation.cloud import Cloud, open_sides
 from leo_ros.perception.segmentation.grid import Grid
 from leo_ros.perception.segmentation.marks import find_marks

@@ -6,12 +6,11 @@ import numpy as np
 
 from leo_ros.perception.kernels import summarize
 from leo_ros.perception.segmentation.arm import find_arm
+from leo_ros.perception.segmentation.clearance import CLEAR, SURE
 from leo_ros.perception.segmentation.parts import Parts
 from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surfels import Surfels
 
-CLEAR = 1.3
-"""The least mean clearance of an object."""
 _NOISIEST = 0.012
 """Metres. A part that is noisier, and cut off by the image's edge too, is far background."""
 
@@ -26,7 +25,7 @@ def keep_objects(
     """Which parts are objects. `origin` is that of the world, in the frame of the points."""
     values = np.column_stack([clearance, np.where(surfels.border, parts.points[:, 2], np.inf)])
     _, _, low, high = summarize(parts.labels, values, len(parts.size))
-    keep = (parts.size >= parts.speck) & (parts.clearance > CLEAR) & (high[:, 0] > 2.2)
+    keep = (parts.size >= parts.speck) & (parts.clearance > CLEAR) & (high[:, 0] > SURE)
     keep &= (parts.noise < _NOISIEST) | (low[:, 1] == np.inf)
     if not structure.supports:
         return keep

@@ -10,8 +10,11 @@ from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surface import Surface
 from leo_ros.perception.segmentation.surfels import Surfels
 
+CLEAR, SURE = 1.3, 2.2
+"""The least clearance of an object: on average, and at its highest."""
 _CELLS = 48
 _LEAST_TOLERANCE = 0.0012
+_FAINT = -2
 
 
 def locate(
@@ -39,6 +42,7 @@ def locate(
             surfels.points, surfels.spacing / np.float32(surface.spacing), chart, limits, warp,
             tolerance, k, owner, clearance,
         )  # fmt: skip
+    _settle(surfels.neighbours, owner)
     return owner, clearance
 
 
@@ -92,3 +96,24 @@ def _measure(
                 clearance[i] = height
                 if height < 1:
                     owner[i] = k
+                elif k == 0 and height < SURE:
+                    owner[i] = _FAINT
+
+
+@kernel
+def _settle(neighbours: np.ndarray, owner: np.ndarray) -> None:
+    """What nowhere stands surely clear of the first support lies on it. Its colour may show it."""
+    queue = np.empty(len(owner), np.int32)
+    for seed in range(len(owner)):
+        if owner[seed] != _FAINT:
+            continue
+        owner[seed], queue[0], at, end, rises = 0, seed, 0, 1, False
+        while at < end:
+            for j in neighbours[queue[at]]:
+                if j >= 0 and owner[j] == _FAINT:
+                    owner[j], queue[end] = 0, j
+                    end += 1
+                rises |= j >= 0 and owner[j] == -1
+            at += 1
+        for i in queue[: end if rises else 0]:
+            owner[i] = -1
