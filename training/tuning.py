@@ -54,9 +54,7 @@ def train(folders: Sequence[Path], out: Path, steps: int | None, profile: str = 
         yield from recipes.instruct(model, sampler, rng)
 
     steps = steps or STEPS
-    sources = (
-        path.read_bytes().hex() for path in [start, *(f / recordings.INDEX for f in folders)]
-    )
+    sources = (path.read_bytes() for path in [start, *(f / recordings.INDEX for f in folders)])
     folder = out / f"checkpoints-{steps}-{digest(*sources)}"
     folder.mkdir(parents=True, exist_ok=True)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
