@@ -9,7 +9,7 @@ import numpy as np
 from leo_ros.perception.lattice import Raster
 from leo_ros.perception.pinhole import Pinhole, find_pinhole
 from leo_ros.perception.segmentation.background import keep_objects
-from leo_ros.perception.segmentation.clearance import CLEAR, locate
+from leo_ros.perception.segmentation.clearance import CLEAR, SURE, locate
 from leo_ros.perception.segmentation.cloud import Cloud, open_sides
 from leo_ros.perception.segmentation.grid import Grid
 from leo_ros.perception.segmentation.marks import find_marks
@@ -22,7 +22,7 @@ from leo_ros.perception.segmentation.seams import find_bridges
 from leo_ros.perception.segmentation.solids import join_convex
 from leo_ros.perception.segmentation.structure import Structure, find_structure
 from leo_ros.perception.segmentation.surfels import Surfels
-from leo_ros.perception.segmentation.wholes import join_wholes
+from leo_ros.perception.segmentation.wholes import FINE, join_wholes
 from leo_ros.sensors.frame import Frame
 
 
@@ -83,10 +83,11 @@ def _label(
     owner, clearance = locate(surfels, structure, planes.roughness)
     raised = owner < 0
     support = ~raised & (owner < (1 if structure.on_table else len(structure.supports)))
-    flat, marks, floors = find_marks(surfels, support, raised, clearance)
-    raised[flat[floors]] = True
-    # In noisy depth a tray's floor is level with the table, and outweighs its walls.
-    clearance[flat[floors]] = CLEAR
+    noisy = planes.roughness * planes.spacing > FINE
+    flat, marks, low = find_marks(surfels, support, raised, clearance, noisy)
+    raised[flat[low]] = True
+    # In noisy depth a tray's floor or a blade is level with the table. Colour vouches for them.
+    clearance[flat[low]] = (CLEAR + SURE) / 2
     index = np.flatnonzero(raised)
     labels = np.zeros(len(owner), np.int32)
     if len(index):

@@ -20,6 +20,8 @@ _EDGE = 30
 _LARGEST = 0.6
 """Diagonal in metres. A larger region, such as a mat, is ground."""
 _SMALLEST = 0.03
+_LIFT = 0.4
+"""A region whose mean clearance is well over this is not flat, whatever its single surfels say."""
 _NEXT = 6
 """Spacings. Ground that is farther lies beyond an edge, or beyond a rim that gave no reading."""
 _GAP = 0.035
@@ -27,12 +29,13 @@ _GAP = 0.035
 
 
 def find_marks(
-    surfels: Surfels, support: np.ndarray, raised: np.ndarray, clearance: np.ndarray
+    surfels: Surfels, support: np.ndarray, raised: np.ndarray, clearance: np.ndarray, noisy: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sort the oddly coloured surfels of the supports.
 
-    Returns their indices; for each, its mark from 0, or -1; and whether it is instead the floor
-    of a vessel, which raised surfels enclose.
+    Returns their indices; for each, its mark from 0, or -1; and whether it belongs to a solid
+    instead: as the floor of a vessel, which raised surfels enclose, or as the flank of a thing so
+    low that only some of it stands clear of `noisy` depth.
     """
     if not support.any():
         return np.arange(0), np.arange(0), np.zeros(0, bool)
@@ -40,7 +43,7 @@ def find_marks(
     ground = _ground(surfels, regions).take(regions)
     odd = _unexplained(surfels.colors, surfels.neighbours, support, ground)
     rest = np.flatnonzero(support & ~ground)
-    lifted = np.bincount(regions[rest], clearance[rest] - 0.4) > 2
+    lifted = np.bincount(regions[rest], clearance[rest] - _LIFT) > 2
     painted = odd.copy()
     odd[rest[lifted[regions[rest]]]] = True
     index = np.flatnonzero(odd)
@@ -55,6 +58,7 @@ def find_marks(
         contacts,
         surfels.border[index],
         painted[index],
+        clearance[index],
         surfels.colors[index],
     ].astype(np.float32)
     sizes, mean, low, high = summarize(pieces, values, pieces.max() + 1)
@@ -63,16 +67,17 @@ def find_marks(
     floor = on_raised > 4 * on_ground
     # Colour and depth never line up exactly, which leaves a thin fringe beside each object.
     fringe = (on_raised > 0.4 * on_ground) & (on_raised > 0.08)
-    mark = ~floor & ~fringe & (sizes >= 30) & (length > _SMALLEST) & (length < _LARGEST)
+    flank = noisy & (on_raised > 0) & (sizes * (mean[:, 7] - _LIFT) > 1) & (mean[:, 6] > 0.3)
+    mark = ~floor & ~fringe & ~flank & (sizes >= 30) & (length > _SMALLEST) & (length < _LARGEST)
     speckled = on_ground > 0.72 * surfels.neighbours.shape[1]
     mark &= ~speckled & (mean[:, 5] < 0.1 * on_ground) & (mean[:, 6] > 0.5)
     # A piece of ground, such as the corner of a mat, that an object cuts off from the rest.
     cut_off = np.flatnonzero(mark & (on_raised > 0) & (on_ground < 0.6))
     if len(cut_off):
         paints = surfels.colors[::50][ground[::50]]
-        alike = np.abs(paints - mean[cut_off, None, 7:]).sum(axis=2) < _EDGE
+        alike = np.abs(paints - mean[cut_off, None, 8:]).sum(axis=2) < _EDGE
         mark[cut_off] = alike.sum(axis=1) <= 0.01 * len(paints)
-    return index, np.where(mark, np.cumsum(mark) - 1, -1)[pieces], floor[pieces]
+    return index, np.where(mark, np.cumsum(mark) - 1, -1)[pieces], (floor | flank)[pieces]
 
 
 def _ground(surfels: Surfels, regions: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from leo_ros.perception.segmentation.parts import Parts
 from leo_ros.perception.segmentation.seams import ALIKE, HIDDEN, HIDES, TOUCH
 
 _PLAIN = 0.035
-_FINE = 0.0005
+FINE = 0.0005
 """Depth noise in metres. With more, neighbours blur into each other and seem to touch."""
 
 
@@ -167,7 +167,7 @@ def _join_details(parts: Parts) -> None:
     printed = (parts.variety[b] > _PLAIN) & alike & (touch > 0.3 * np.sqrt(parts.size[a]))
     printed &= (parts.thickness[a] < 0.045) & (parts.variety[a] > _PLAIN)
     small = (parts.size[a] <= parts.size[b]) & (parts.width[b] < 0.25)
-    _join_best(parts, (detail | printed) & small & (touch > 0) & (parts.noise[a] < _FINE), touch)
+    _join_best(parts, (detail | printed) & small & (touch > 0) & (parts.noise[a] < FINE), touch)
 
 
 def _self_contained(parts: Parts) -> np.ndarray:
