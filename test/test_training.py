@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import leo_ros
-from leo_ros.models.leo import nano_weights
+from leo_ros.models import packs
 from leo_ros.models.leo.nano import Nano, NanoConfig
 from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.models.leo.query import CHOICES, INTENTS, MOTIONS, TAGS
@@ -37,7 +37,7 @@ def decisions(sampler):
 @pytest.fixture(scope="module")
 def model():
     config = NanoConfig()
-    return Nano(config, *nano_weights.base_model(config, torch.float32, "eager")).eval()
+    return Nano(config, *packs.base_model(config, torch.float32, "eager")).eval()
 
 
 def test_no_acting_sample_names_an_unseen_colour(sentences):

@@ -6,7 +6,7 @@ is paid for once.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,17 +16,49 @@ from torch.nn.functional import cross_entropy
 
 from leo_ros.models.leo import inputs, token_head
 from leo_ros.models.leo.actions import DRIVING
-from leo_ros.models.leo.nano import Context, Nano, Pieces
+from leo_ros.models.leo.nano import Context, Nano
 from leo_ros.models.leo.nano_inputs import ObjectInputs, table_places
-from leo_ros.models.leo.query import CHOICES, TAGS
+from leo_ros.models.leo.pointer import PointerHead
 from leo_ros.models.recognition import Recogniser
+from leo_ros.models.speaker import Pieces, Speaker
 from leo_ros.perception.graph import SceneGraph
 
 from .drives import Turn
 from .episodes import Decision
 from .samples import Sample
+from .wording import Sentence
 
 T = TypeVar("T")
+
+
+class Row:
+    """Pieces that each attend to the shared prompt, and to the earlier ones of their own sample."""
+
+    def __init__(self, prompt: Pieces) -> None:
+        self.pieces, self._prompt = list(prompt), len(prompt)
+        self._owners, self._positions = [0] * len(prompt), list(range(len(prompt)))
+
+    def add(self, own: Pieces) -> int:
+        """Returns where the sample starts."""
+        start = len(self.pieces)
+        self.pieces += own
+        self._owners += [start + 1] * len(own)
+        self._positions += range(self._prompt, self._prompt + len(own))
+        return start
+
+    def run(self, model: Speaker, tokens: Tensor, speak: bool) -> tuple[Tensor, Tensor]:
+        owner = torch.tensor(self._owners)
+        visible = ((owner[:, None] == owner) | (owner == 0)).tril()
+        dtype = model.decoder.embed_tokens.weight.dtype
+        with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+            return model.run(
+                self.pieces,
+                tokens,
+                speak,
+                attention_mask=torch.where(visible, 0, -1e9).to(dtype)[None, None],
+                position_ids=torch.tensor([self._positions]),
+                use_cache=False,
+            )
 
 
 def encode_scene(model: Nano, objects: ObjectInputs) -> Context:
@@ -43,48 +75,55 @@ def losses(
     model: Nano, scene: Context, samples: Iterator[Sample], length: int
 ) -> dict[str, Tensor]:
     """Takes samples until the row holds `length` tokens."""
-    pieces = list(scene.prompt)
-    prompt = len(pieces)
-    owners, positions = [0] * prompt, list(range(prompt))
+    row = Row(scene.prompt)
     taken, word_ends, answers = [], [], []
     for sample in samples:
         own, ends = model.sentence(sample.sentence.words)
-        word_ends.append([len(pieces) + end for end in ends])
+        word_ends.append([len(row.pieces) + end for end in ends])
         if sample.facts:
             own += model.notes(sample.facts.notes)
             answer = model.answer(sample.facts.statement)
-            answers.append((len(pieces) + len(own) - 1, answer))
+            answers.append((len(row.pieces) + len(own) - 1, answer))
             own += answer[:-1]
         taken.append(sample.sentence)
-        owners += [len(taken)] * len(own)
-        positions += range(prompt, prompt + len(own))
-        pieces += own
-        if len(pieces) >= length:
+        row.add(own)
+        if len(row.pieces) >= length:
             break
 
-    features, last = _run(model, pieces, scene.tokens, owners, positions, speak=bool(answers))
-    rows = [start + i for start, answer in answers for i in range(len(answer))]
-    answer_logits = model.logits(last[rows].to(model.decoder.embed_tokens.weight))
+    features, last = row.run(model, scene.tokens, speak=bool(answers))
+    result = pointer_losses(model.pointer, [features[ends] for ends in word_ends], taken)
+    if answers:
+        result["answer"] = answer_loss(model, last, answers)
+    return result
 
-    tag_logits, choice_logits = model.pointer([features[ends] for ends in word_ends])
+
+def pointer_losses(
+    head: PointerHead, states: Sequence[Tensor], taken: Sequence[Sentence]
+) -> dict[str, Tensor]:
+    tag_logits, choice_logits = head(states)
     tags = torch.nn.utils.rnn.pad_sequence(
-        [torch.tensor([TAGS.index(tag) for tag in s.tags]) for s in taken], True, -100
+        [torch.tensor([head.tags.index(tag) for tag in s.tags]) for s in taken], True, -100
     )
     result = {"words": cross_entropy(tag_logits.mT, tags, reduction="sum") / (3 * len(taken))}
     result["choices"] = torch.stack(
         [
             cross_entropy(logits, torch.tensor([options.index(s.choices[name]) for s in taken]))
             * (0.3 if "quantity" in name else 1)
-            for (name, options), logits in zip(CHOICES.items(), choice_logits, strict=True)
+            for (name, options), logits in zip(head.choices.items(), choice_logits, strict=True)
         ]
     ).sum()
-    if answers:
-        targets = torch.tensor([token for _, answer in answers for token in answer])
-        each = cross_entropy(answer_logits, targets, reduction="none")
-        # A mean by sample would starve long answers, and a mean by token short ones.
-        parts = each.split([len(answer) for _, answer in answers])
-        result["answer"] = torch.stack([part.sum() / len(part) ** 0.5 for part in parts]).mean()
     return result
+
+
+def answer_loss(model: Speaker, last: Tensor, answers: Sequence[tuple[int, Pieces]]) -> Tensor:
+    """Each answer comes with the row of `last` that predicts its first token."""
+    rows = [start + i for start, answer in answers for i in range(len(answer))]
+    logits = model.logits(last[rows].to(model.decoder.embed_tokens.weight))
+    targets = torch.tensor([token for _, answer in answers for token in answer])
+    each = cross_entropy(logits, targets, reduction="none")
+    # A mean by sample would starve long answers, and a mean by token short ones.
+    parts = each.split([len(answer) for _, answer in answers])
+    return torch.stack([part.sum() / len(part) ** 0.5 for part in parts]).mean()
 
 
 def action_loss(
@@ -122,41 +161,14 @@ def _side_by_side(
     model: Nano, prompts: Iterator[tuple[Context, T]], length: int
 ) -> list[tuple[Tensor, T]]:
     """Takes prompts, each on a scene of its own, until the row is full. Gives each its states."""
-    pieces: Pieces = []
     tables: list[Tensor] = []
-    positions: list[int] = []
-    owners, taken = [], []
+    row, taken = Row([]), []
     for context, label in prompts:
         earlier, own = sum(map(len, tables)), context.prompt
-        taken.append((slice(len(pieces), len(pieces) + len(own)), label))
-        pieces += [piece - earlier if piece < 0 else piece for piece in own]
+        start = row.add([piece - earlier if piece < 0 else piece for piece in own])
+        taken.append((slice(start, start + len(own)), label))
         tables.append(context.tokens)
-        owners += [len(tables)] * len(own)
-        positions += range(len(own))
-        if len(pieces) >= length:
+        if len(row.pieces) >= length:
             break
-    features, _ = _run(model, pieces, torch.cat(tables), owners, positions, speak=False)
+    features, _ = row.run(model, torch.cat(tables), speak=False)
     return [(features[rows], label) for rows, label in taken]
-
-
-def _run(
-    model: Nano,
-    pieces: Pieces,
-    tokens: Tensor,
-    owners: list[int],
-    positions: list[int],
-    speak: bool,
-) -> tuple[Tensor, Tensor]:
-    """A piece attends to earlier ones of its owner, and of owner 0."""
-    owner = torch.tensor(owners)
-    visible = ((owner[:, None] == owner) | (owner == 0)).tril()
-    dtype = model.decoder.embed_tokens.weight.dtype
-    with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
-        return model.run(
-            pieces,
-            tokens,
-            speak,
-            attention_mask=torch.where(visible, 0, -1e9).to(dtype)[None, None],
-            position_ids=torch.tensor([positions]),
-            use_cache=False,
-        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -13,14 +13,17 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from leo_ros.errors import InputError
+from leo_ros.models import packs
 from leo_ros.models.leo import inputs, nano_weights
 from leo_ros.models.leo.nano import Nano, NanoConfig
 from leo_ros.models.leo.nano_inputs import SHAPES, ObjectInputs
+from leo_ros.models.speaker import cpu_dtype
 from leo_ros.perception.colors import COLORS
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.sim import layouts
 
 from . import drives, episodes, loop, packing
+from .parts import recipe as parts
 from .samples import Sample, Sampler
 
 STEPS = 3600
@@ -30,15 +33,25 @@ ROW = 192
 
 
 def train(name: str, out: Path, steps: int | None = None) -> None:
-    """Writes a folder that a profile can name as `acting`. Run again, it resumes."""
-    if name != "nano":
-        raise InputError(f"Unknown recipe '{name}'. Choose from: nano, nano-tune.")
-    steps = STEPS if steps is None else steps
+    """Writes a folder that a profile can name as `acting` or `parts`. Run again, it resumes."""
+    recipes: dict[str, tuple[Callable[[Path, Path, int], None], int]] = {
+        "nano": (_nano, STEPS),
+        "parts": (parts.train, parts.STEPS),
+        "parts-unmatched": (partial(parts.train, matching=False), parts.STEPS),
+    }
+    if name not in recipes:
+        raise InputError(f"Unknown recipe '{name}'. Choose from: {', '.join(recipes)}, nano-tune.")
+    recipe, usual = recipes[name]
+    steps = usual if steps is None else steps
     if steps < 1:
         raise InputError("The number of steps must be at least 1.")
-    model, sampler = untrained()
     checkpoints = out / f"checkpoints-{steps}"
     checkpoints.mkdir(parents=True, exist_ok=True)
+    recipe(out, checkpoints, steps)
+
+
+def _nano(out: Path, checkpoints: Path, steps: int) -> None:
+    model, sampler = untrained()
     state, tune = model.own_tensors(), partial(instruct, model, sampler)
 
     def align(rng: Random) -> Iterator[dict[str, Tensor]]:
@@ -78,18 +91,8 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
 def untrained() -> tuple[Nano, Sampler]:
     torch.manual_seed(0)
     config = NanoConfig()
-    model = Nano(config, *nano_weights.base_model(config, nano_weights.cpu_dtype(), "eager"))
-    return model, Sampler(
-        [
-            token[1:]
-            for token in model.tokenizer.get_vocab()
-            if token[0] == "Ġ"
-            and len(token) > 4
-            and token[1:].isalpha()
-            and token[1:].isascii()
-            and token[1:].islower()
-        ]
-    )
+    model = Nano(config, *packs.base_model(config, cpu_dtype(), "eager"))
+    return model, Sampler.of(model.tokenizer)
 
 
 def instruct(model: Nano, sampler: Sampler, rng: Random) -> Iterator[dict[str, Tensor]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -71,6 +72,12 @@ class Sampler:
             x for x, meant in known.colors.items() if set(meant) & {*UNSEEN_COLORS}
         }
         self.any_words = sorted(set(any_words) - unseen - set(self.colors))
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> Sampler:
+        """With the whole lower-case words that a tokenizer knows."""
+        words = (token[1:] for token in tokenizer.get_vocab() if token[0] == "Ġ" and len(token) > 4)
+        return cls([word for word in words if word.isalpha() and word.isascii() and word.islower()])
 
     def scene(self, rng: Random) -> Scene:
         count = rng.choice(

@@ -8,7 +8,7 @@ from leo_ros.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", metavar="RECIPE", help="nano, nano-tune")
+    parser.add_argument("recipe", metavar="RECIPE", help="nano, nano-tune, parts, parts-unmatched")
     parser.add_argument("--steps", type=at_least(1), metavar="N", help="default: the recipe's")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: runs/RECIPE")
     about = "for nano-tune: folders from leo replay --samples"

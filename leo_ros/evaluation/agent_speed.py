@@ -10,7 +10,7 @@ import torch
 
 from leo_ros.agent import Agent
 from leo_ros.evaluation.timing import race
-from leo_ros.models.leo.nano import Pieces
+from leo_ros.models.speaker import Pieces
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
 from leo_ros.perception.vocabulary import vocabulary, words

@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 
 from leo_ros.evaluation.questions import Question
+from leo_ros.models import packs
 from leo_ros.models.generation import Generator, Search
-from leo_ros.models.leo import nano_weights
 from leo_ros.models.leo.nano import NanoConfig
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
@@ -37,7 +37,7 @@ Objects:
 
 class TextBaseline:
     def __init__(self, config: NanoConfig) -> None:
-        llm, self.tokenizer = nano_weights.base_model(config, torch.float32)
+        llm, self.tokenizer = packs.base_model(config, torch.float32)
         self.generate = Generator(llm, self.tokenizer.encode("\n")[-1])
 
     def matches(self, scene: Scene, question: Question) -> bool:

@@ -5,10 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
+
+from leo_ros.errors import ModelError
 
 
 def cache_root() -> Path:
@@ -35,3 +39,22 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
                 build(draft)
                 draft.rename(folder)
     return folder
+
+
+def built_apart(name: str, what: str, module: str, *arguments: str) -> Path:
+    """As `cached`, filled by that module's `main(*arguments, folder)`.
+
+    It runs in a child process, which takes torch and its peak memory with it when it ends.
+    """
+
+    def build(folder: Path) -> None:
+        print(f"Preparing {what}, once.", file=sys.stderr)
+        start = f"import sys; sys.path[:] = {sys.path!r}; from {module} import main; "
+        start += "main(*sys.argv[1:])"
+        command = [sys.executable, "-c", start, *arguments, str(folder)]
+        child = subprocess.run(command, capture_output=True, text=True)
+        if child.returncode:
+            cause = child.stderr.strip().splitlines()[-1:] or [f"exit status {child.returncode}"]
+            raise ModelError(f"Cannot prepare {what}: {cause[0]}")
+
+    return cached(name, build)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from leo_ros.errors import InputError, ModelError
+from leo_ros.errors import InputError
 from leo_ros.models import runtime
-from leo_ros.models.cache import cached, digest
+from leo_ros.models.cache import built_apart, digest
 from leo_ros.models.runtime import RuntimeSettings, Session
 
 NAME = "google/siglip-base-patch16-224"
@@ -76,20 +74,7 @@ class Siglip:
                 name = (
                     f"siglip-{kind}-{precision}-{digest(REVISION, runtime.RECIPE, runtime.FORMAT)}"
                 )
-                folder = cached(name, lambda draft: _export(kind, precision, draft))
+                exporter = "leo_ros.models.siglip_export"
+                folder = built_apart(name, f"the {kind} tower of {NAME}", exporter, kind, precision)
                 self._towers[kind] = Session(folder, self.settings)
             return self._towers[kind]
-
-
-def _export(kind: str, precision: str, folder: Path) -> None:
-    """In a child process, which takes torch and gigabytes of peak memory with it when it ends."""
-    print(f"Preparing SigLIP's {kind} tower, once.", file=sys.stderr)
-    start = (
-        f"import sys; sys.path[:] = {sys.path!r}; "
-        "from leo_ros.models.siglip_export import main; main(*sys.argv[1:])"
-    )
-    command = [sys.executable, "-c", start, kind, precision, str(folder)]
-    child = subprocess.run(command, capture_output=True, text=True)
-    if child.returncode:
-        cause = child.stderr.strip().splitlines()[-1:] or [f"exit status {child.returncode}"]
-        raise ModelError(f"Cannot prepare {NAME}: {cause[0]}")

@@ -60,13 +60,15 @@ class Profile:
     name: str
     acting: Path = Path(__file__).parents[1] / "weights" / "nano"
     """The folder of nano's weights."""
+    parts: Path = Path(__file__).parents[1] / "weights" / "parts"
+    """The folder of the small ShapeLLM, which grounds parts."""
     head: Literal["pointer", "tokens"] = "pointer"
     """What gives the motions: geometry after the pointer head, or the paper's action tokens."""
     runtime: RuntimeSettings = RuntimeSettings()  # noqa: RUF009 (it is frozen)
     scene_model: LeoSpec | None = None
     """Talks about the scene. None: nano does."""
     object_model: ShapeSpec | None = None
-    """Talks about one object."""
+    """Talks about one object. None: the small ShapeLLM does."""
 
 
 def require_task(spec: LeoSpec | ShapeSpec, task: str) -> None:

@@ -60,6 +60,8 @@ class Part:
     parent: Part | None = field(default=None, repr=False)
     """The door, drawer or lid that it is on."""
     score: float = 1.0
+    """From 0 to 1: how sure the model is of the part and its box."""
+    color: str = ""
     object_id: int = 0
     """The mapped object that it belongs to, or 0."""
     grasp: Pose | None = None

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -19,12 +17,10 @@ from leo_ros.models.leo.model import Leo
 from leo_ros.models.leo.move_head import MoveHead
 from leo_ros.models.leo.nano_inputs import APPEARANCE, SHAPES, ObjectInputs
 from leo_ros.models.leo.pointer import PointerHead
+from leo_ros.models.speaker import Pieces, Speaker
 from leo_ros.perception.colors import COLORS
 from leo_ros.perception.graph import SceneGraph
-from leo_ros.perception.vocabulary import join
 
-Pieces = list[int]
-"""Token ids. A negative one, -1 - i, stands for scene token i: 0 is the agent, then the objects."""
 _SMALL = LeoConfig(
     pointnet=PointNetConfig(256, (32, 16), (0.3, 0.6), (16, 16), ((32, 32), (64, 64), (128, 64))),
     scene=SceneConfig(64 + APPEARANCE, 128, 2, 4, 256, 0.0, max_objects=513),
@@ -56,7 +52,7 @@ class Context:
     shapes: list[str]
 
 
-class Nano(Leo):
+class Nano(Leo, Speaker):
     def __init__(self, config: NanoConfig, llm: Any, tokenizer: Any) -> None:
         super().__init__(config.leo, llm)
         self.nano = config
@@ -68,25 +64,7 @@ class Nano(Leo):
         self.shape_head = nn.Linear(config.leo.pointnet.width, len(SHAPES))
         nn.init.normal_(self.pcd_proj.weight, std=0.003)
         nn.init.zeros_(self.pcd_proj.bias)
-        self.tokenizer = tokenizer
-        self.end: int = tokenizer.eos_token_id
-        self._encode = lru_cache(65536)(
-            lambda text: tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
-        )
-        self._tapped: dict[int, Tensor] = {}
-        for depth in config.pointer_taps:
-            self.decoder.layers[depth - 1].register_forward_hook(
-                lambda _, __, states, depth=depth: self._tapped.update({depth: states})
-            )
-
-    @property
-    def decoder(self) -> Any:
-        return self.llm_model.get_decoder()
-
-    def own_tensors(self) -> dict[str, Tensor]:
-        """Everything but the base LLM."""
-        state = self.state_dict()
-        return {k: v for k, v in state.items() if not k.startswith("llm_model.") or "lora_" in k}
+        self.listen(tokenizer, config.pointer_taps)
 
     def see(self, objects: ObjectInputs, features: Tensor, encoded: Tensor) -> Context:
         """From the outputs of PointNet++ and of the scene encoder.
@@ -111,21 +89,6 @@ class Nano(Leo):
     def listing(self, indices: Sequence[int]) -> Pieces:
         """The start of a prompt: the agent and those objects."""
         return [*self._encode("Scene:"), -1, *(-2 - i for i in indices), *self._encode("\nUSER:")]
-
-    def sentence(self, words: Sequence[str]) -> tuple[Pieces, list[int]]:
-        """The words' tokens, and the place of each word's last token among them."""
-        parts = [self._encode(join(["_", word])[1:]) for word in words]
-        return list(chain(*parts)), [end - 1 for end in accumulate(map(len, parts))]
-
-    def notes(self, notes: Sequence[str | int]) -> Pieces:
-        """The chain of thought between a question and its answer."""
-        parts = [
-            self._encode(f" {note}") if isinstance(note, str) else [-2 - note] for note in notes
-        ]
-        return [*self._encode("\n"), *chain(*parts), *self._encode("\nASSISTANT:")]
-
-    def answer(self, text: str) -> Pieces:
-        return [*self._encode(f" {text}"), self.end]
 
     def acting(
         self,
@@ -170,26 +133,3 @@ class Nano(Leo):
     def actions(self, ids: Sequence[int], tokens: Tensor) -> Pieces:
         """Action tokens, which `acting` puts at the end of `tokens`."""
         return [len(token_head.TOKENS.ids) - len(tokens) - 1 - id for id in ids]
-
-    def embed(self, pieces: Pieces, tokens: Tensor) -> Tensor:
-        ids = torch.tensor(pieces, device=tokens.device)
-        embeds = self.decoder.embed_tokens(ids.clamp(min=0))
-        return torch.where(ids[:, None] < 0, tokens[(-1 - ids).clamp(min=0)].to(embeds), embeds)
-
-    def run(
-        self, pieces: Pieces, tokens: Tensor, speak: bool, **arguments: Any
-    ) -> tuple[Tensor, Tensor]:
-        """The pointer's features and the last states, a row for each piece.
-
-        The last states mean something only with `speak`; without it the upper layers are skipped.
-        """
-        depth = len(self.decoder.layers) if speak else max(self.nano.pointer_taps)
-        self.decoder.config.num_hidden_layers = depth
-        embeds = self.embed(pieces, tokens)[None]
-        last = self.decoder(inputs_embeds=embeds, **arguments).last_hidden_state[0]
-        self.decoder.config.num_hidden_layers = len(self.decoder.layers)
-        taps = [self._tapped.pop(depth)[0].float() for depth in self.nano.pointer_taps]
-        return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]) for x in taps], dim=1), last
-
-    def logits(self, states: Tensor) -> Tensor:
-        return self.llm_model.get_output_embeddings()(states).float()

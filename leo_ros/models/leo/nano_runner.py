@@ -11,7 +11,6 @@ import torch
 from transformers import DynamicCache
 
 from leo_ros.errors import InputError
-from leo_ros.models import llm
 from leo_ros.models.generation import CACHE
 from leo_ros.models.leo import nano_weights
 from leo_ros.models.leo.actions import DRIVING, Step
@@ -25,8 +24,6 @@ from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.object_map import MAX_OBJECTS
 
-_LONGEST_ANSWER = 160
-
 
 class NanoRunner:
     """Not thread-safe."""
@@ -34,12 +31,7 @@ class NanoRunner:
     def __init__(self, folder: Path, settings: RuntimeSettings) -> None:
         self.model = nano_weights.load(folder)
         self.encoders = Encoders(self.model, settings)
-        self.device = llm.placement(settings, 32, torch.float32).device
-        self.model.to(self.device)
-        if self.device.type == "cpu":
-            # Parameters only: the rotary table must stay in float32.
-            for parameter in self.model.llm_model.parameters():
-                parameter.data = parameter.data.to(nano_weights.cpu_dtype())
+        self.device = self.model.settle(settings)
 
     @torch.inference_mode()
     def see(self, graph: SceneGraph, recogniser: Recogniser) -> Context:
@@ -114,20 +106,4 @@ class NanoRunner:
     def say(
         self, context: Context, words: Sequence[str], notes: Sequence[str | int], draft: str = ""
     ) -> str:
-        """The LLM's greedy answer. `draft` only saves time: one pass takes all it agrees with."""
-        model, cache = self.model, DynamicCache()
-        unread = context.prompt + model.sentence(words)[0] + model.notes(notes)
-        guess = model.answer(draft)[:-1] if draft else []
-        said: list[int] = []
-        while len(said) < _LONGEST_ANSWER and model.end not in said:
-            _, last = model.run(
-                unread + guess, context.tokens, True, use_cache=True, **{CACHE: cache}
-            )
-            chosen = model.logits(last[len(unread) - 1 :]).argmax(1).tolist()
-            agreed = next((i for i, token in enumerate(guess) if token != chosen[i]), len(guess))
-            said += chosen[: agreed + 1]
-            unread, guess = said[-1:], guess[agreed:]
-            if guess:
-                cache.crop(-len(guess))
-                guess = guess[guess.index(said[-1]) + 1 if said[-1] in guess[:4] else 1 :]
-        return str(model.tokenizer.decode(said, skip_special_tokens=True)).strip()
+        return self.model.say(context.prompt, context.tokens, words, notes, draft)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,11 +13,19 @@ from leo_ros.models.leo.query import CHOICES, GOALS, MOTIONS, TAGS, Query, assem
 class PointerHead(nn.Module):
     """Reads the LLM's states both ways, since a word's role often shows only in later words."""
 
-    def __init__(self, features: int, width: int, layers: int) -> None:
+    def __init__(
+        self,
+        features: int,
+        width: int,
+        layers: int,
+        choices: Mapping[str, Sequence[str]] = CHOICES,
+        tags: Sequence[str] = TAGS,
+    ) -> None:
         super().__init__()
+        self.choices, self.tags = choices, tags
         self.read = nn.Sequential(nn.Dropout(0.1), nn.Linear(features, width))
         self.context = nn.Conv1d(width, width, 7, padding=3, groups=width // 16)
-        self.slots = nn.Parameter(0.3 * torch.randn(len(CHOICES), width))
+        self.slots = nn.Parameter(0.3 * torch.randn(len(choices), width))
         self.blocks = nn.ModuleList(
             nn.TransformerEncoderLayer(
                 width, 6, 2 * width, 0.0, "gelu", batch_first=True, norm_first=True
@@ -25,40 +33,57 @@ class PointerHead(nn.Module):
             for _ in range(layers)
         )
         self.norm = nn.LayerNorm(width)
-        self.tag = nn.Linear(width, len(TAGS))
-        self.choose = nn.ModuleList(nn.Linear(width, len(options)) for options in CHOICES.values())
+        self.tag = nn.Linear(width, len(tags))
+        self.choose = nn.ModuleList(nn.Linear(width, len(options)) for options in choices.values())
 
     def forward(self, sentences: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """(words, features) each, to logits: (B, longest, TAGS), and (B, options) per choice."""
         x = nn.utils.rnn.pad_sequence(list(sentences), batch_first=True)
         lengths = torch.tensor([len(words) for words in sentences], device=x.device)
-        padding = torch.arange(-len(CHOICES), x.shape[1], device=x.device) >= lengths[:, None]
-        x = self.read(x).masked_fill(padding[:, len(CHOICES) :, None], 0)
+        slots = len(self.slots)
+        padding = torch.arange(-slots, x.shape[1], device=x.device) >= lengths[:, None]
+        x = self.read(x).masked_fill(padding[:, slots:, None], 0)
         x = x + nn.functional.gelu(self.context(x.mT).mT)
         x = torch.cat([self.slots.expand(len(x), -1, -1), x], dim=1)
         for block in self.blocks:
             x = block(x, src_key_padding_mask=padding)
         x = self.norm(x)
-        return self.tag(x[:, len(CHOICES) :]), [head(x[:, i]) for i, head in enumerate(self.choose)]
+        return self.tag(x[:, slots:]), [head(x[:, i]) for i, head in enumerate(self.choose)]
 
-    def query(self, words: Sequence[str], states: Tensor) -> Query:
+    def decide(
+        self, states: Tensor, kinships: Sequence[Sequence[str]] = ()
+    ) -> tuple[list[str], dict[str, str], float]:
+        """One sentence's tags and choices, and the probability of the least certain.
+
+        Doubt between the intents of one kinship does not count.
+        """
         tag_logits, choice_logits = self([states])
         shares = tag_logits[0].softmax(-1)
         tags = shares.argmax(-1).tolist()
-        choices, sure = {}, {"words": min(_sureness(shares, tags, i) for i in range(len(tags)))}
-        for (name, options), logits in zip(CHOICES.items(), choice_logits, strict=True):
+        choices, sure = (
+            {},
+            {"words": min(self._sureness(shares, tags, i) for i in range(len(tags)))},
+        )
+        for (name, options), logits in zip(self.choices.items(), choice_logits, strict=True):
             share, index = logits[0].softmax(-1).max(-1)
             choices[name], sure[name] = options[index], float(share)
-        for kin in (MOTIONS, GOALS):  # Doubt within one of these is no doubt about moving.
+        for kin in kinships:
             if choices["intent"] in kin:
-                rows = [CHOICES["intent"].index(intent) for intent in kin]
+                rows = [self.choices["intent"].index(intent) for intent in kin]
                 sure["intent"] = float(choice_logits[0][0].softmax(-1)[rows].sum())
         confidence = min(share for name, share in sure.items() if "quantity" not in name)
-        return assemble(words, [TAGS[tag] for tag in tags], choices, confidence)
+        return [self.tags[tag] for tag in tags], choices, confidence
 
+    def query(self, words: Sequence[str], states: Tensor) -> Query:
+        return assemble(words, *self.decide(states, (MOTIONS, GOALS)))
 
-def _sureness(shares: Tensor, tags: list[int], index: int) -> float:
-    """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little."""
-    beside = [*tags[max(index - 1, 0) : index], *tags[index + 1 : index + 2]]
-    harmless = {TAGS.index("none"), *(tag for tag in beside if TAGS[tag].endswith(".noun"))}
-    return float(shares[index, list(harmless) if tags[index] in harmless else tags[index]].sum())
+    def _sureness(self, shares: Tensor, tags: list[int], index: int) -> float:
+        """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little."""
+        beside = [*tags[max(index - 1, 0) : index], *tags[index + 1 : index + 2]]
+        harmless = {
+            self.tags.index("none"),
+            *(tag for tag in beside if self.tags[tag].endswith(".noun")),
+        }
+        return float(
+            shares[index, list(harmless) if tags[index] in harmless else tags[index]].sum()
+        )

@@ -23,9 +23,10 @@ class PointMlp(nn.Sequential):
 class PatchEmbedding(nn.Module):
     """(B, groups, size, 6) to (B, groups, width)."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, inner: int) -> None:
         super().__init__()
-        self.first_conv, self.second_conv = PointMlp(6, 128, 256), PointMlp(512, 512, width)
+        self.first_conv = PointMlp(6, inner // 2, inner)
+        self.second_conv = PointMlp(2 * inner, 2 * inner, width)
 
     def forward(self, patches: Tensor) -> Tensor:
         x = self.first_conv(patches)

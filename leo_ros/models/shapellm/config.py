@@ -22,6 +22,7 @@ class ReconConfig:
     drop_path: float = 0.1
     stop_gradient: bool = False
     """Keep the distillation's gradient out of the local blocks."""
+    patch_width: int = 256
 
 
 SMALL = ReconConfig(width=384, depth=12, heads=6)

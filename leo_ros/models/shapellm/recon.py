@@ -56,7 +56,7 @@ class Backbone(nn.Module):
         super().__init__()
         queries = config.image_queries + config.text_queries
         self.global_query = nn.Parameter(0.02 * torch.randn(1, queries, config.width))
-        self.embed = PatchEmbedding(config.width)
+        self.embed = PatchEmbedding(config.width, config.patch_width)
         self.pos_embed = position_embedding(config.width)
         self.decoder_pos_embed = position_embedding(config.width)
         self.encoder, self.decoder = Encoder(config), Decoder(config)

@@ -32,15 +32,16 @@ class Style:
     @classmethod
     def draw(cls, b: Builder, scale: float = 1.0) -> Style:
         handles = (*["bar", "bar", "loop", "loop", "bow", "knob", "knob"] * 2, "tab", "cup")
+        chunky = b(1.3, 2) if b.chance(0.15) else 1
         return cls(
             "none" if b.chance(0.1) else b.pick(*handles),
             b(0.15, 0.9),
-            b(0.008, 0.03) * scale,
-            b(0.022, 0.07) * scale,
+            b(0.008, 0.03) * scale * chunky**0.5,
+            b(0.022, 0.07) * scale * chunky,
             b(0.025, 0.09) * scale,
             b.pick(0.5, 0.5, b(0.5, 0.85), b(0.15, 0.9)),
             b.chance(0.82),
-            b(0.012, 0.035) * scale,
+            b(0.01, 0.035) * scale * chunky,
             b.pick("flat", "flat", "flat", "flat", "framed", "raised", "glazed", "slatted"),
         )
 

@@ -75,7 +75,7 @@ class _Fronts:
         b, width, height = self.b, u[1] - u[0], v[1] - v[0]
         if b.chance(0.1):
             self._shelves(u, v, 0.0)
-        elif height < 0.26 or (height < 1.4 and b.chance(0.45)):
+        elif height < b(0.18, 0.3) or (height < 1.4 and b.chance(0.45)):
             self.drawers(u, v)
         else:
             self._shelves(u, v, self.style.thickness * 2)
@@ -126,8 +126,10 @@ def sliding(b: Builder, face: np.ndarray, u: Span, v: Span, style: Style) -> Non
 
 def cabinet(b: Builder) -> None:
     width, height, depth, wall = b(0.3, 1.8), b(0.3, 2.0), b(0.28, 0.75), b(0.012, 0.035)
+    if b.chance(0.15):  # A single bay, whose fittings are large beside it.
+        width, height, depth = b(0.2, 0.6), b(0.12, 0.5), b(0.18, 0.5)
     width, height = min(width, 3.5 * height), min(height, 4 * width)
-    base = b.pick(0.0, b(0.03, 0.1), b(0.03, 0.1), b(0.08, 0.3))
+    base = b.pick(0.0, b(0.03, 0.1), b(0.03, 0.1), b(0.08, 0.3)) * (height > 0.3)
     u, v = around(0, width), (base, base + height)
     carcass(b, u, v, depth, wall)
     if base > 0.1 or (base and b.chance(0.4)):

@@ -1,0 +1,67 @@
+"""Weights that `leo train` writes: one safetensors file, with the configuration in its header."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import safetensors.torch
+import torch
+from pydantic import TypeAdapter, ValidationError
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from leo_ros.errors import ModelError
+from leo_ros.models import checkpoints
+from leo_ros.models.checkpoints import Weights
+from leo_ros.models.leo import adapters
+from leo_ros.models.leo.config import LoraConfig
+from leo_ros.models.sources import HUB, locate
+from leo_ros.models.speaker import Speaker
+
+FORMAT = "1"
+Config = TypeVar("Config")
+Model = TypeVar("Model", bound=Speaker)
+_BASE_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+
+
+def base_model(config: Any, dtype: torch.dtype, attention: str = "sdpa") -> tuple[Any, Any]:
+    """The pretrained LLM that `config.base` and `config.revision` name, and its tokenizer."""
+    folder = locate(f"{HUB}{config.base}@{config.revision}", *_BASE_FILES)
+    logging.disable_progress_bar()
+    llm = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=dtype, attn_implementation=attention, use_safetensors=True
+    )
+    return llm, AutoTokenizer.from_pretrained(folder)
+
+
+def write(path: Path, weights: Weights, config: Any) -> None:
+    tensors = {name: x.half() if x.is_floating_point() else x for name, x in weights.items()}
+    header = {"format": FORMAT, "config": TypeAdapter(type(config)).dump_json(config).decode()}
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(safetensors.torch.save(tensors, header))
+    draft.replace(path)
+
+
+def read(path: Path, kind: type[Config]) -> tuple[Config, Weights]:
+    weights = checkpoints.read(str(path))
+    with safetensors.safe_open(path, "pt") as file:
+        header = file.metadata() or {}
+    if header.get("format") != FORMAT:
+        raise ModelError(f"{path} has format {header.get('format')}; this release reads {FORMAT}.")
+    try:
+        return TypeAdapter(kind).validate_json(header.get("config", "")), weights
+    except ValidationError as error:
+        raise ModelError(f"{path} has a damaged configuration: {error}") from error
+
+
+def fill(model: Model, weights: Weights, lora: LoraConfig | None, path: Path) -> Model:
+    """For inference. The model has no adapters; those in `weights` are merged into its LLM."""
+    adapted, weights = checkpoints.split(weights, adapters.PREFIX)
+    own = model.own_tensors()
+    checkpoints.check({name: x.shape for name, x in own.items()}, weights, str(path))
+    for name, tensor in own.items():
+        tensor.copy_(checkpoints.finite(weights[name], name, str(path)))
+    if lora:
+        adapters.merge(model.llm_model, adapted, lora, str(path))
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,45 @@
+"""Finds every part of an object in its points. Needs no torch once the head is exported."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from leo_ros.errors import InputError
+from leo_ros.models import runtime
+from leo_ros.models.cache import built_apart, digest
+from leo_ros.models.runtime import RuntimeSettings, Session
+from leo_ros.models.shapellm.nano import fitting
+from leo_ros.models.shapellm.nano.config import DENSE_FILE
+from leo_ros.models.shapellm.nano.facades import Subject
+from leo_ros.models.sources import locate
+from leo_ros.perception.parts import Part
+
+FEWEST_POINTS = 200
+_FRONTAL = 0.02
+"""A facade in which less than this faces the viewer can hold no part."""
+
+
+class PartFinder:
+    def __init__(self, folder: Path, settings: RuntimeSettings = runtime.DEFAULT) -> None:
+        file = locate(str(folder / DENSE_FILE))
+        fingerprint = digest(hashlib.sha256(file.read_bytes()).digest(), runtime.FORMAT)
+        exporter = "leo_ros.models.shapellm.nano.dense"
+        exported = built_apart(f"parts-{fingerprint}", "the part head", exporter, str(folder))
+        self.session = Session(exported, settings)
+
+    def __call__(
+        self, points: np.ndarray, colors: np.ndarray | None = None, eye: np.ndarray | None = None
+    ) -> list[Part]:
+        """Candidates, best first, among one object's (N, 3) points, z up and seen from `eye`."""
+        if len(points) < FEWEST_POINTS:
+            raise InputError(f"The object has {len(points)} points; parts need {FEWEST_POINTS}.")
+        subject = Subject(points, colors)
+        facades = [x for x in map(subject.facade, subject.seen_from(eye)) if x.frontal > _FRONTAL]
+        found: list[Part] = []
+        for facade in facades:
+            output = self.session(facade.image[None].astype(np.float32), facade.facts[None])[0][0]
+            found += fitting.fit(facade, output, subject.middle)
+        return fitting.distinct(found, subject.size)
