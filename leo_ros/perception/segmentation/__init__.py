@@ -9,7 +9,8 @@ import numpy as np
 from leo_ros.perception.lattice import Raster
 from leo_ros.perception.pinhole import Pinhole, find_pinhole
 from leo_ros.perception.segmentation.background import keep_objects
-from leo_ros.perception.segmentation.clearance import CLEAR, SURE, locate
+from leo_ros.perception.segmentation.blades import add_blades
+from leo_ros.perception.segmentation.clearance import SURE, locate
 from leo_ros.perception.segmentation.cloud import Cloud, open_sides
 from leo_ros.perception.segmentation.grid import Grid
 from leo_ros.perception.segmentation.marks import find_marks
@@ -84,15 +85,17 @@ def _label(
     raised = owner < 0
     support = ~raised & (owner < (1 if structure.on_table else len(structure.supports)))
     noisy = planes.roughness * planes.spacing > FINE
-    flat, marks, low = find_marks(surfels, support, raised, clearance, noisy)
-    raised[flat[low]] = True
+    flat, marks, floors, flanks = find_marks(surfels, support, raised, clearance, noisy)
+    raised[flat[floors | flanks]] = True
     # In noisy depth a tray's floor or a blade is level with the table. Colour vouches for them.
-    clearance[flat[low]] = (CLEAR + SURE) / 2
+    clearance[flat[floors]], clearance[flat[flanks]] = 0.8 * SURE, 1.1 * SURE
     index = np.flatnonzero(raised)
     labels = np.zeros(len(owner), np.int32)
     if len(index):
         labels[index] = _objects(surfels.select(index), clearance[index], planes, structure, origin)
     labels[flat[marks >= 0]] = labels.max(initial=0) + 1 + marks[marks >= 0]
+    if noisy:
+        add_blades(surfels, labels, support, clearance)
     return labels
 
 

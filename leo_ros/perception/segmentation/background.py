@@ -6,7 +6,7 @@ import numpy as np
 
 from leo_ros.perception.kernels import summarize
 from leo_ros.perception.segmentation.arm import find_arm
-from leo_ros.perception.segmentation.clearance import CLEAR, SURE
+from leo_ros.perception.segmentation.clearance import SURE
 from leo_ros.perception.segmentation.parts import Parts
 from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surfels import Surfels
@@ -25,7 +25,7 @@ def keep_objects(
     """Which parts are objects. `origin` is that of the world, in the frame of the points."""
     values = np.column_stack([clearance, np.where(surfels.border, parts.points[:, 2], np.inf)])
     _, _, low, high = summarize(parts.labels, values, len(parts.size))
-    keep = (parts.size >= parts.speck) & (parts.clearance > CLEAR) & (high[:, 0] > SURE)
+    keep = (parts.size >= parts.speck) & (parts.clearance > 1.3) & (high[:, 0] > SURE)
     keep &= (parts.noise < _NOISIEST) | (low[:, 1] == np.inf)
     if not structure.supports:
         return keep

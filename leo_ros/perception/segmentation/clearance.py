@@ -10,8 +10,8 @@ from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surface import Surface
 from leo_ros.perception.segmentation.surfels import Surfels
 
-CLEAR, SURE = 1.3, 2.2
-"""The least clearance of an object: on average, and at its highest."""
+SURE = 2.2
+"""An object has this clearance somewhere."""
 _CELLS = 48
 _LEAST_TOLERANCE = 0.0012
 _FAINT = -2

@@ -30,15 +30,15 @@ _GAP = 0.035
 
 def find_marks(
     surfels: Surfels, support: np.ndarray, raised: np.ndarray, clearance: np.ndarray, noisy: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     """Sort the oddly coloured surfels of the supports.
 
-    Returns their indices; for each, its mark from 0, or -1; and whether it belongs to a solid
-    instead: as the floor of a vessel, which raised surfels enclose, or as the flank of a thing so
-    low that only some of it stands clear of `noisy` depth.
+    Returns their indices; for each, its mark from 0, or -1; whether it is instead the floor of a
+    vessel, which raised surfels enclose; and whether it is the flank of a thing so low that only
+    some of it stands clear of `noisy` depth.
     """
     if not support.any():
-        return np.arange(0), np.arange(0), np.zeros(0, bool)
+        return np.arange(0), np.arange(0), np.zeros(0, bool), np.zeros(0, bool)
     regions = _regions(surfels.colors, surfels.neighbours, support)
     ground = _ground(surfels, regions).take(regions)
     odd = _unexplained(surfels.colors, surfels.neighbours, support, ground)
@@ -48,7 +48,7 @@ def find_marks(
     odd[rest[lifted[regions[rest]]]] = True
     index = np.flatnonzero(odd)
     if not len(index):
-        return index, index, index > 0
+        return index, index, index > 0, index > 0
     index = index[np.argsort(surfels.points[index, 0])]
     pieces, contacts = _pieces(
         surfels.points, surfels.colors, surfels.neighbours, surfels.spacing, index, odd, raised
@@ -77,7 +77,7 @@ def find_marks(
         paints = surfels.colors[::50][ground[::50]]
         alike = np.abs(paints - mean[cut_off, None, 8:]).sum(axis=2) < _EDGE
         mark[cut_off] = alike.sum(axis=1) <= 0.01 * len(paints)
-    return index, np.where(mark, np.cumsum(mark) - 1, -1)[pieces], (floor | flank)[pieces]
+    return index, np.where(mark, np.cumsum(mark) - 1, -1)[pieces], floor[pieces], flank[pieces]
 
 
 def _ground(surfels: Surfels, regions: np.ndarray) -> np.ndarray:
