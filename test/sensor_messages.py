@@ -1,5 +1,6 @@
 """Builds ROS 2 messages and bags with rosbags, so that the sensor tests need no ROS."""
 
+import cv2
 import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
@@ -32,6 +33,15 @@ def image(pixels, encoding, stamp=1.0, frame="optical", padding=0):
         is_bigendian=int(pixels.dtype.byteorder == ">"),
         step=rows.shape[1],
         data=rows.ravel(),
+    )
+
+
+def compressed(pixels, format, stamp=1.0, frame="optical"):
+    """As a PNG, which OpenCV writes from BGR."""
+    data = bytes(12 * ("compressedDepth" in format)) + cv2.imencode(".png", pixels)[1].tobytes()
+    data = np.frombuffer(data, np.uint8)
+    return make(
+        "sensor_msgs/CompressedImage", header=header(stamp, frame), format=format, data=data
     )
 
 
@@ -96,12 +106,13 @@ def tf(parent, child, position=(0, 0, 0), rotvec=(0, 0, 0), stamp=0.0):
 
 
 def write_bag(path, records, storage="MCAP"):
-    """`records` are (topic, message) in the order of their arrival."""
+    """`records` are (topic, message) in the order of their arrival, and may add its time."""
     with Writer(path, version=9, storage_plugin=StoragePlugin[storage]) as writer:
         connections = {}
-        for index, (topic, message) in enumerate(records):
+        for index, (topic, message, *time) in enumerate(records):
             kind = message.__msgtype__
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, typestore=STORE)
-            writer.write(connections[topic], 10**9 + index, STORE.serialize_cdr(message, kind))
+            at = round(1e9 * time[0]) if time else 10**9 + index
+            writer.write(connections[topic], at, STORE.serialize_cdr(message, kind))
     return path

@@ -1,7 +1,9 @@
 import struct
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 import sensor_messages as build
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from leo_ros import Frame, InputError
 from leo_ros.sensors import messages
@@ -40,6 +43,50 @@ def test_depth_units_come_from_the_encoding(pixels, encoding, padding):
 )
 def test_colour_encodings_with_and_without_alpha(order, encoding):
     assert (messages.color(build.image(RGB[..., order], encoding, padding=5)) == RGB).all()
+
+
+def rvl_message(values):
+    """The paper's encoder, written out slowly."""
+    numbers, previous, rest = [], 0, values.ravel().tolist()
+    while rest:
+        holes = len(list(takewhile(lambda value: not value, rest)))
+        run = list(takewhile(bool, rest[holes:]))
+        numbers += [holes, len(run)]
+        for value in run:
+            step, previous = value - previous, value
+            numbers.append(2 * step if step >= 0 else -2 * step - 1)
+        rest = rest[holes + len(run) :]
+    digits = "".join(
+        f"{int(digit) + 8 * (place < len(f'{number:o}')):x}"
+        for number in numbers
+        for place, digit in enumerate(reversed(f"{number:o}"), 1)
+    )
+    words = [int(digits[at : at + 8].ljust(8, "0"), 16) for at in range(0, len(digits), 8)]
+    data = np.array([0, 0, 0, *values.shape[::-1], *words], "<u4").view(np.uint8)
+    return replace(build.compressed(values, "16UC1; compressedDepth rvl"), data=data)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    arrays(np.uint16, (3, 5), elements=st.just(0) | st.integers(0, 65535)), st.binary(max_size=40)
+)
+def test_rvl_depth(values, noise):
+    message = rvl_message(values)
+    assert (np.rint(1000 * messages.depth(message)) == values).all()
+    with suppress(InputError):
+        garbled = np.r_[message.data[:20], np.frombuffer(noise, np.uint8)]
+        assert messages.depth(replace(message, data=garbled)).shape == (3, 5)
+
+
+@pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
+def test_bayer_colour(pattern):
+    cell = np.array([{"r": 200, "g": 100, "b": 20}[letter] for letter in pattern], np.uint8)
+    mosaic, name = np.tile(cell.reshape(2, 2), (4, 4)), f"bayer_{pattern}8"
+    for message in (
+        build.image(mosaic, name),
+        build.compressed(mosaic, f"{name}; png compressed "),
+    ):
+        assert (messages.color(message) == (200, 100, 20)).all()
 
 
 def test_compressed_float_depth_is_inverted():

@@ -29,11 +29,13 @@ class Topics:
         return {role: name for role, name in vars(self).items() if name and isinstance(name, str)}
 
 
+def without_transport(image: str) -> str:
+    return image.rpartition("/")[0] if image.endswith(TRANSPORTS) else image
+
+
 def info_topic(image: str) -> str:
     """Where image_transport puts the CameraInfo of an image topic."""
-    if image.endswith(TRANSPORTS):
-        image = image.rpartition("/")[0]
-    folder, slash, _ = image.rpartition("/")
+    folder, slash, _ = without_transport(image).rpartition("/")
     return f"{folder}{slash}camera_info" if image else ""
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from leo_ros.errors import InputError
 from leo_ros.sensors import messages
-from leo_ros.sensors.cameras import Topics, info_topic
+from leo_ros.sensors.cameras import Topics, info_topic, without_transport
 
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
 INFO, CLOUD = "sensor_msgs/CameraInfo", "sensor_msgs/PointCloud2"
@@ -82,8 +82,9 @@ class Finder:
 
     def _only(self, depths: list[str]) -> str:
         """One camera may offer its depth raw, rectified, aligned and compressed."""
-        named = [topic for topic in depths if "depth" in topic.lower()] or depths
-        if len({re.split(r"(?i)[^/]*depth|[^/]*$", topic)[0] for topic in named}) > 1:
+        splits = {t: re.split("(?i)[^/]*(?:depth|stereo)", without_transport(t)) for t in depths}
+        named = [topic for topic in depths if len(splits[topic]) > 1] or depths
+        if len({splits[topic][0] for topic in named}) > 1:
             raise _several("depth", named)
         best = min(map(self._rank, named))
         equals = [topic for topic in named if self._rank(topic) == best]
@@ -102,7 +103,7 @@ class Finder:
             topic
             for topic in self._images()
             if messages.is_color(self._first(topic))
-            and not re.search(r"(?i)/right|depth(_\w+)?/[^/]+(/compressed)?$", topic)
+            and not re.search(r"(?i)/right(_raw)?/[^/]+$|/depth/[^/]+$", without_transport(topic))
             and (choice.color_info_topic or self._info(topic))
         ]
 

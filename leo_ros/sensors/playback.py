@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
@@ -17,6 +18,7 @@ from leo_ros.sensors.discovery import Choice
 from leo_ros.sensors.frame import Frame
 from leo_ros.sensors.storage import Storage
 
+log = logging.getLogger(__name__)
 _Offer = tuple[float, Capture | Frame]
 
 
@@ -59,7 +61,11 @@ class Playback(ExitStack):
         else:
             self._frames = files.read(path, **vars(choice))
 
-    def __iter__(self) -> Iterator[Played]:
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        log.warning("%s", text)
+
+    def __iter__(self) -> Generator[Played, None, None]:
         if self.bag is None:
             yield from self._play(self._offer_files())
         else:
@@ -89,7 +95,7 @@ class Playback(ExitStack):
             empty = f"there is none from {self.start:g} s on; it is {self.duration:.1f} s long"
             raise InputError("; ".join([*self.notes, f"no frame can be made: {problem or empty}"]))
         if self.lost:
-            self.notes.append(f"{self.lost} of {self.offered} frames are unusable: {problem}")
+            self.note(f"{self.lost} of {self.offered} frames are unusable: {problem}")
 
     def _offer_bag(self, bag: Bag) -> Iterator[_Offer]:
         for offer in bag.captures(self.start, self.end):

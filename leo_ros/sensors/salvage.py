@@ -14,6 +14,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
@@ -48,6 +49,24 @@ Entry = tuple[int, int, bytes]
 Declared = dict[Any, Any]
 """Channels by their id."""
 Parser = Callable[[BinaryIO, Declared], Iterator[Entry]]
+
+
+class Written(io.BufferedReader):
+    """A file without the zeros at its end, which a power loss leaves for what was not written."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._end = self.seek(0, io.SEEK_END)
+        while self._end:
+            start = self.seek(max(self._end - (1 << 20), 0))
+            self._end = start + len(self.read().rstrip(b"\0"))
+            if self._end > start:
+                break
+        self.seek(0)
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(self._end - self.tell(), 0)
+        return super().read(left if size is None or size < 0 else min(size, left))
 
 
 def mcap_record(file: BinaryIO, declared: Declared) -> Iterator[Entry]:

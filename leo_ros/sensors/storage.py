@@ -88,7 +88,7 @@ class Storage(ExitStack):
                 since = entry[1] + 1
         except Exception:  # The libraries raise all kinds of errors on a damaged file.
             self.note(f"{file.name} is damaged; what cannot be read is left out")
-            self._parts[file] = _scan(self.enter_context(file.open("rb")))
+            self._parts[file] = _scan(self.enter_context(salvage.Written(file)))
             yield from self._parts[file].read(ids, since)
 
     def _open(self, original: Path) -> None:
@@ -104,7 +104,7 @@ class Storage(ExitStack):
         except Exception as error:
             if "encryption" in str(error):
                 raise InputError(str(error)) from error
-            self._parts[file] = _scan(self.enter_context(file.open("rb")))
+            self._parts[file] = _scan(self.enter_context(salvage.Written(file)))
             with file.open("rb") as stream:
                 stream.seek(-len(_MCAP), 2)
                 if stream.read() != _MCAP:  # Else it is whole, and only lacks an index.

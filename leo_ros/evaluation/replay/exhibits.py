@@ -101,7 +101,9 @@ class Exhibits(Witness):
         timeline = [(session.times[each[0]], float(took[each].max())) for each in stretches]
         frames = results["frames"]
         facts = {
-            "Length": f"{results['duration']:.1f} s",
+            "Played": "{:.1f} to {:.1f} of {:.1f} s".format(
+                *results["played"], results["duration"]
+            ),
             "Frames mapped": f"{frames['mapped']} of {frames['recorded']}",
             "Speed": f"{results['timing']['realtime_factor']:.1f}x real time",
             "Map's frame": results["frame_id"],

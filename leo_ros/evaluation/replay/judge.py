@@ -120,7 +120,7 @@ def _presence(task: Presence, agent: Agent, scene: Scene) -> Verdict:
     if region and not found:
         there = [thing for thing in scene.objects if not region.miss(thing.center)]
         shown = there or sorted(things, key=lambda thing: region.miss(thing.center))[:1]
-        got += "; there lies the " if there else "; the nearest is the " * bool(shown)
+        got += "; the region holds the " if there else "; the nearest is the " * bool(shown)
     listing = [f"{title(thing)} at {_located(thing.center, region)}" for thing in shown[:8]]
     return Verdict(passed, got + ", ".join(listing), [thing.id for thing in shown])
 

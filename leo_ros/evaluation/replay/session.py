@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from tqdm import tqdm
@@ -76,17 +76,23 @@ class Session:
     """The seconds that each stage took, each time."""
     seconds: float = 0.0
     """Of the whole run."""
+    _refused: int = 0
+    _refusal: str = ""
 
     def run(self) -> Session:
         began = perf_counter()
         due = deque(sorted(self.settings.tasks, key=_time))
-        frames: Any = iter(self.playback)
+        frames = iter(self.playback)
         with closing(frames), ThreadPoolExecutor(1) as reader:
             for played in _ahead(frames, reader):
                 # A task from before the first frame waits for it.
                 while due and self.times and _time(due[0]) < played.time - 1e-6:
                     self._put(due.popleft())
                 self._map(played)
+        if not self.times:
+            raise InputError(f"{self.playback.path}: no frame can be mapped: {self._refusal}")
+        if self._refused:
+            self.playback.note(f"the map refused {self._refused} frames: {self._refusal}")
         while due:
             self._put(due.popleft())
         with self._timed("label"):
@@ -103,8 +109,12 @@ class Session:
             raise InputError(f"the tasks are in the frame {wanted!r}, the map in {found!r}{causes}")
         self.stages["read"].append(played.reading)
         self.stages["decode"].append(played.decoding)
-        with self._timed("map"):
-            ids = self.agent.observe(played.frame)
+        try:
+            with self._timed("map"):
+                ids = self.agent.observe(played.frame)
+        except InputError as error:  # A node would go on with the next frame too.
+            self._refused, self._refusal = self._refused + 1, str(error)
+            return
         self.times.append(played.time)
         for witness in self.witnesses:
             witness.mapped(played, ids)
@@ -122,8 +132,8 @@ class Session:
             scene = self.agent.scene()
         with self._timed(task.kind):
             verdict = judge(task, self.agent, scene)
-        status: Any = "passed" if verdict.passed else "failed"
-        outcome = Outcome(task, status, verdict, self.times[-1], self.stages[task.kind][-1])
+        when = self.times[-1], self.stages[task.kind][-1]
+        outcome = Outcome(task, "passed" if verdict.passed else "failed", verdict, *when)
         self.outcomes[task] = outcome
         for witness in self.witnesses:
             witness.judged(outcome, scene)

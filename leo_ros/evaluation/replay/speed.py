@@ -28,22 +28,24 @@ from leo_ros.sensors.recorder import Recorder
 HERTZ = 30
 
 
-def benchmark(data: Path, episodes: int = 150, profile: str = "nano") -> dict[str, float]:
+def benchmark(data: Path, episodes: int = 300, profile: str = "nano") -> dict[str, float]:
     """`episodes` frames of TUM's desk, played back and forth.
 
     In `replay_ratio` both sides take every frame; ours also maps them, and labels the objects.
     """
     frames = list(read(data / "rooms" / "tum_fr1_desktop"))
-    agent, seconds = Agent(profile), episodes / HERTZ
+    agent, seconds, half = Agent(profile), episodes / HERTZ, -(-episodes // 2)
     agent.warm_up(model=False)
     with TemporaryDirectory(prefix="leo-") as folder:
-        short, long = (_record(frames, n * episodes, Path(folder, f"x{n}")) for n in (1, 10))
+        counts = {"timed": episodes, "peer": 2 * len(frames), "short": half, "long": 10 * half}
+        timed, peer, short, long = (_record(frames, n, Path(folder, x)) for x, n in counts.items())
         rivals = {
-            "default": partial(_replay, agent, short, RATE),
-            "every": partial(_replay, agent, short, HERTZ),
-            "peer": partial(_plain_loop, short),
+            "default": partial(_replay, agent, timed, RATE),
+            "every": partial(_replay, agent, timed, HERTZ),
+            "peer": partial(_plain_loop, peer),
         }
         ms = race(rivals, 1)
+        ms["peer"] *= episodes / counts["peer"]  # It keeps nothing, so one round of frames will do.
         with get_context("spawn").Pool(1, maxtasksperchild=1) as processes:
             peaks = [processes.apply(_peak_megabytes, (bag, profile)) for bag in (short, long)]
     return {

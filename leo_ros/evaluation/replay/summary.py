@@ -20,7 +20,7 @@ def summarise(session: Session, baseline: Results | None = None) -> Results:
     playback = session.playback
     outcomes = [session.outcomes[task] for task in session.settings.tasks]
     scores = _scores(outcomes, session.settings.thresholds)
-    played = min(playback.duration, playback.end) - playback.start
+    start, end = playback.start, min(playback.duration, playback.end)
     results: Results = {
         "format": FORMAT,
         "version": VERSION,
@@ -28,6 +28,7 @@ def summarise(session: Session, baseline: Results | None = None) -> Results:
         "recording": playback.path.absolute().name,
         "profile": session.agent.profile.name,
         "duration": round(playback.duration, 3),
+        "played": rounded([start, end]),
         "rate": playback.rate,
         "topics": playback.bag.topics.names if playback.bag else {},
         "frame_id": session.scene.frame_id,
@@ -42,7 +43,7 @@ def summarise(session: Session, baseline: Results | None = None) -> Results:
         "objects": [describe(thing) for thing in session.scene.objects],
         "timing": {
             "seconds": round(session.seconds, 3),
-            "realtime_factor": round(played / session.seconds, 2),
+            "realtime_factor": round((end - start) / session.seconds, 2),
             "stages": {name: _latency(seconds) for name, seconds in session.stages.items()},
             "tasks_ms": rounded((1000 * outcome.seconds for outcome in outcomes), 1),
         },

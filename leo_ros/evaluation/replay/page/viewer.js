@@ -85,12 +85,13 @@ function nameTags() {
     const hidden = taken.some(([x, y, w]) => Math.abs(x - u) < (w + width) / 2 && Math.abs(y - v) < 17);
     if (z < 0.01 || hidden) continue;
     taken.push([u, v, width]);
-    Object.assign(pen, { fillStyle: "#14171cd0" }).fillRect(u - width / 2, v - 30, width, 17);
-    Object.assign(pen, { fillStyle: `rgb(${thing.ink})` }).fillText(text, u, v - 17);
+    Object.assign(pen, { fillStyle: "#14171cc0" }).fillRect(u - width / 2, v - 30, width, 17);
+    Object.assign(pen, { fillStyle: `rgb(${thing.ink})` }).fillRect(u - width / 2, v - 30, 2, 17);
+    Object.assign(pen, { fillStyle: "#fff" }).fillText(text, u + 1, v - 17);
   }
 }
 
-function axes() {
+function legend() {
   ["#ff6b6b", "#5fd38d", "#6ea8ff"].forEach((color, axis) => {
     const [x, y] = [camera.right[axis], camera.down[axis]];
     const [u, v] = [48, canvas.height - 48];
@@ -98,6 +99,12 @@ function axes() {
     pen.stroke(new Path2D(`M${u} ${v}l${28 * x} ${28 * y}`));
     pen.fillText("xyz"[axis], u + 38 * x, v + 38 * y + 4);
   });
+  // A ruler, true at the distance of the point that the view turns round.
+  const perMetre = camera.focal / state.distance;
+  const metres = 10 ** Math.floor(Math.log10(200 / perMetre));
+  Object.assign(pen, { strokeStyle: "#c8ced8", fillStyle: "#c8ced8", lineWidth: 1 });
+  pen.stroke(new Path2D(`M110 ${canvas.height - 20}v5h${metres * perMetre}v-5`));
+  pen.fillText(`${Number(metres.toPrecision(1))} m`, 110 + (metres * perMetre) / 2, canvas.height - 24);
 }
 
 function draw() {
@@ -118,7 +125,7 @@ function draw() {
   }
   for (const [points, color] of state.lines) stroke(points, color, 2);
   if ($("names").checked) nameTags();
-  axes();
+  legend();
 }
 
 function redraw() {
@@ -127,7 +134,7 @@ function redraw() {
 }
 
 // `trim` is the share of outliers that may fall outside the picture.
-function fit(clouds, trim = 0, margin = 1.1) {
+function fit(clouds, trim = 0, margin = 1) {
   const points = clouds.flatMap((cloud) => Array.from(cloud));
   if (!points.length) return redraw();
   const spans = [0, 1, 2].map((axis) => {
@@ -136,7 +143,7 @@ function fit(clouds, trim = 0, margin = 1.1) {
     return [values[cut], values[values.length - 1 - cut]];
   });
   state.target = spans.map(([low, high]) => (low + high) / 2);
-  state.distance = margin * Math.max(Math.hypot(...spans.map(([low, high]) => high - low)), 0.1) * 1.3;
+  state.distance = margin * Math.max(Math.hypot(...spans.map(([low, high]) => high - low)), 0.1) * 1.15;
   redraw();
 }
 
