@@ -5,3 +5,4 @@ geometry_msgs/Pose taken_at  # Of the tool's tip.
 float64 width                # How far a gripper was open.
 float64 height               # Of the tip, when the load clears everything.
 float64[] others             # x y z of each other object's centre at that time.
+bool jointed                 # A door, drawer or lid, held by its handle. Its id is its furniture's.

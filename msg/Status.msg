@@ -18,7 +18,7 @@ uint8 OUTSIDE_WORKSPACE=15
 uint8 UNREACHABLE=16
 uint8 NO_GRIP=17           # The tool cannot take the object where it lies.
 uint8 HOLDING=18           # The tool is not empty; see leo/put_back.
-uint8 OCCUPIED=19          # Something lies where the load would be put back.
+uint8 OCCUPIED=19          # Something lies where the load would be put back, or in a part's way.
 uint8 MISSED=20            # The third try closed on nothing,
 uint8 DROPPED=21           # lost the object,
 uint8 NO_PROGRESS=22       # or left it out of place.
@@ -29,6 +29,8 @@ uint8 STALE_SENSOR=26      # The base has no usable depth or odometry.
 uint8 BLOCKED=27           # The base got no further for blocked_timeout.
 uint8 TIMEOUT=28
 uint8 BASE_FAULT=29
+uint8 JAMMED=30            # A door, drawer or lid resists, or does not move as it seemed to.
+uint8 DOUBTFUL=31          # A part, its handle or its joint is too uncertain to move for.
 
 uint8 code
 string message             # The cause, in words. Mostly empty if OK.

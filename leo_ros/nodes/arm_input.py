@@ -32,6 +32,10 @@ class ArmInput:
     def moving(self) -> bool:
         return self.alive and self._state.moving
 
+    @property
+    def frame_id(self) -> str:
+        return str(self._state.header.frame_id)
+
     def is_still_at(self, stamp: float) -> bool:
         since = convert.stamp_seconds(self._state.still_since)
         return not self.alive or (not self._state.moving and stamp > since)

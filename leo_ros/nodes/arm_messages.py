@@ -48,6 +48,7 @@ def load_to_message(load: Load | None, header: Header) -> Any:
         width=float(load.width),
         height=float(load.height),
         others=convert.flat("d", load.others),
+        jointed=load.jointed,
     )
 
 
@@ -55,7 +56,8 @@ def load_from_message(message: Any) -> Load | None:
     if not message.object.id:
         return None
     item, others = convert.object_from_message(message.object), np.reshape(message.others, (-1, 3))
-    return Load(item, others, pose_from_message(message.taken_at), message.width, message.height)
+    taken_at = pose_from_message(message.taken_at)
+    return Load(item, others, taken_at, message.width, message.height, message.jointed)
 
 
 def describe_arm(arm: Arm) -> Any:
@@ -79,6 +81,7 @@ def write_action(message: Any, action: Action, header: Header) -> None:
     message.primitive = action.primitive
     message.object_id = int(action.object_id)
     message.destination_id = int(action.destination_id or 0)
+    message.path = [pose_to_message(pose) for pose in action.path]
     for pose, stamped in ((action.pick, message.pick), (action.place, message.place)):
         if pose is not None:
             stamped.header, stamped.pose = header, pose_to_message(pose)
@@ -89,4 +92,5 @@ def read_action(message: Any) -> Action | None:
         return None
     pick = pose_from_message(message.pick.pose)
     place = pose_from_message(message.place.pose) if message.place.header.frame_id else None
-    return Action(message.primitive, pick, place, message.object_id, message.destination_id or None)
+    ids, path = (message.object_id, message.destination_id or None), message.path
+    return Action(message.primitive, pick, place, *ids, path=tuple(map(pose_from_message, path)))

@@ -24,7 +24,7 @@ from leo_ros.skills.arm import Arm, Code, Failure, Load, code_of
 from leo_ros.srv import ArmCommand
 
 TICK = 0.05
-MOTIONS = ("move", "slide", "park", "grasp", "release")
+MOTIONS = ("move", "slide", "follow", "park", "grasp", "release")
 OTHERS = ("claim", "prepare", "attach", "detach", "read", "free")
 
 
@@ -170,6 +170,12 @@ class ArmServer:
             if not 0 <= request.width < 1:
                 raise InputError(f"no gripper opens to {request.width} m")
             arm.release(request.width)
+        elif command == "follow":
+            path = [arm_messages.pose_from_message(leg.pose) for leg in request.legs]
+            if arm.load is None or not arm.load.jointed:
+                raise InputError("only a door, drawer or lid in the tool can be followed")
+            arm.workspace.check(path)
+            arm.follow(path, halt)
         else:
             pose = arm_messages.pose_from_message(request.pose)
             # A halted arm may stand just outside the workspace. It may still rise from there.
@@ -189,7 +195,7 @@ class ArmServer:
             self._held = arm.load
             self._loads.publish(arm_messages.load_to_message(arm.load, self._header()))
         body = arm.body()
-        if arm.load is not None:
+        if arm.load is not None and not arm.load.jointed:
             body = np.vstack([body, geometry.carried(arm.load, arm.pose()).capsule()])
         self._body = body
 
@@ -246,7 +252,9 @@ class ArmServer:
         state = copy.copy(self._description)
         state.header, state.body = self._header(), convert.flat("d", self._body)
         state.execute, state.stopped = self._settings.execute, self._stopped
-        state.moving, state.still_since = self._moving, convert.header(self._still_since, "").stamp
+        # An arm that holds a handle is at work: no base may drive off with it.
+        state.moving = self._moving or bool(self._held and self._held.jointed)
+        state.still_since = convert.header(self._still_since, "").stamp
         return state
 
     def _publish(self) -> None:

@@ -32,13 +32,13 @@ def _soon(condition: Callable[[], object], seconds: float) -> bool:
     return True
 
 
-def _require(condition: Callable[[], object], fault: str, seconds: float = _TIMEOUT) -> None:
+def require(condition: Callable[[], object], fault: str, seconds: float = _TIMEOUT) -> None:
     if not _soon(condition, seconds):
         raise Failure(Code.ARM_FAULT, fault)
 
 
 def _result(future: Any, name: str) -> Any:
-    _require(future.done, f"{name} did not answer.")
+    require(future.done, f"{name} did not answer.")
     return future.result()
 
 
@@ -53,7 +53,7 @@ class Switch:
             node.create_subscription(Bool, self._sensor, self._on_reading, qos_profile_sensor_data)
 
     def check(self) -> None:
-        _require(self._client.service_is_ready, f"No node serves {self._name}.", 2.0)
+        require(self._client.service_is_ready, f"No node serves {self._name}.", 2.0)
 
     def close(self) -> None:
         self._set(True)
@@ -61,13 +61,13 @@ class Switch:
 
     def open(self, width: float) -> None:
         self._set(False)
-        _require(lambda: not self.holding(), "The tool does not let go.", _SETTLE)
+        require(lambda: not self.holding(), "The tool does not let go.", _SETTLE)
 
     def holding(self) -> bool:
         if self._sensor == "none":
             return self._on
         recent = time.monotonic() - 0.2
-        _require(lambda: self._heard > recent, f"No message comes on {self._sensor}.", 2.0)
+        require(lambda: self._heard > recent, f"No message comes on {self._sensor}.", 2.0)
         return self._reading
 
     def _set(self, on: bool) -> None:
@@ -100,7 +100,7 @@ class Fingers:
 
     def check(self) -> None:
         name = self._settings.gripper_name
-        _require(self._client.server_is_ready, f"No {self._settings.gripper_type} at {name}.", 2.0)
+        require(self._client.server_is_ready, f"No {self._settings.gripper_type} at {name}.", 2.0)
 
     def close(self) -> None:
         self._closed = True

@@ -13,21 +13,24 @@ from leo_ros.nodes.arm_server import ArmServer
 from leo_ros.nodes.base import BaseNode, run
 from leo_ros.nodes.gripper import Fingers, Switch
 from leo_ros.nodes.settings import MoveItSettings, numbers
+from leo_ros.nodes.wrist import Wrist
 from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.body import capsules
-from leo_ros.skills import geometry
-from leo_ros.skills.arm import Halt, Leg, Load, Workspace
+from leo_ros.skills import geometry, yielding
+from leo_ros.skills.arm import Code, Failure, Halt, Leg, Load, Workspace
 from leo_ros.skills.tools import Gripper, Spatula
 
 if TYPE_CHECKING:
     from leo_ros.nodes.moveit_cell import Cell
 
 _RISE = 0.08
+_TOUCH = 15.0
+"""Newtons that end a guarded slide."""
 
 
 class MoveItArm:
-    """A `skills.arm.Arm`. It senses no contact, so a guarded slide runs to its end."""
+    """A `skills.arm.Arm`. Without a force sensor, a guarded slide runs to its end."""
 
     def __init__(self, node: BaseNode, settings: MoveItSettings, cell: Cell) -> None:
         box = numbers(settings, "workspace").tolist()
@@ -49,6 +52,8 @@ class MoveItArm:
                 raise InputError(f"control_msgs has no {settings.gripper_type}: {error}") from error
         elif not isinstance(self.tool, Spatula):
             self._hand = Switch(node, settings)
+        sensed = settings.force_topic not in ("", "none")
+        self._wrist = Wrist(node, settings, cell.rotation) if sensed else None
         cell.furnish(self._table, None)
 
     def pose(self) -> Pose:
@@ -62,18 +67,36 @@ class MoveItArm:
     def prepare(self, scene: Scene, legs: Sequence[Leg], load: Load | None) -> None:
         if self._hand and self._settings.execute:
             self._hand.check()
+        jointed = load is not None and load.jointed
+        if jointed and self._settings.execute:
+            self._require_force()
         boxes = {_name(item.id): geometry.Box.of(item) for item in scene.objects}
         self._cell.furnish(self._table | boxes, self._cell.attached)
         self._postures.clear()
-        joints = self._cell.joints()
-        for leg in legs:
-            joints = self._route(joints, leg, load if leg.loaded else None)[1]
+        joints, standing = self._cell.joints(), self._cell.boxes
+        try:
+            for leg in legs:
+                if load and jointed and leg.loaded and self._cell.boxes is standing:
+                    # The tool passes where the part stood.
+                    self._cell.furnish(self._without(load), self._cell.attached)
+                joints = self._route(joints, leg, load if leg.loaded else None)[1]
+        finally:
+            self._cell.furnish(standing, self._cell.attached)
 
     def move(self, pose: Pose, halt: Halt) -> None:
         self._travel(Leg(pose, straight=False), halt)
 
     def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:
-        self._travel(Leg(pose, straight=True), halt)
+        if not (guarded and (wrist := self._wrist)):
+            self._travel(Leg(pose, straight=True), halt)
+            return
+        wrist.tare()
+        self.slide(pose, lambda: halt() or bool(np.linalg.norm(wrist.force()) > _TOUCH))
+
+    def follow(self, path: Sequence[Pose], halt: Halt) -> None:
+        self._require_force()
+        force = self._wrist.force if self._wrist else lambda: np.zeros(3)
+        yielding.follow(self, force, path, halt, self._settings.force_limit)
 
     def park(self, halt: Halt) -> None:
         pose = self._cell.tip(self._parked)
@@ -95,11 +118,7 @@ class MoveItArm:
 
     def attach(self) -> None:
         if self.load is not None:
-            item, boxes = self.load.item, dict(self._cell.boxes)
-            # After a reset of the map, that id may be another object's.
-            if _name(item.id) in boxes and boxes[_name(item.id)].distance(item.center) == 0:
-                del boxes[_name(item.id)]
-            self._cell.furnish(boxes, self.load)
+            self._cell.furnish(self._without(self.load), self.load)
 
     def detach(self) -> None:
         """A load that was put down stays an obstacle. Of one that fell, the place is unknown."""
@@ -108,9 +127,40 @@ class MoveItArm:
             boxes["leo_placed"] = geometry.carried(load, self.pose())
         self._cell.furnish(boxes, None)
 
+    def _without(self, load: Load) -> dict[str, geometry.Box]:
+        item, boxes = load.item, dict(self._cell.boxes)
+        # After a reset of the map, that id may be another object's.
+        if _name(item.id) in boxes and boxes[_name(item.id)].distance(item.center) == 0:
+            del boxes[_name(item.id)]
+        return boxes
+
+    def _require_force(self) -> None:
+        if not self._settings.force_topic:
+            raise Failure(
+                Code.NO_GRIP,
+                "A stiff arm that feels no force would tear at the joint. Set force_topic; see "
+                "docs/moveit.md.",
+            )
+        if self._wrist:
+            self._wrist.settle()
+
     def _travel(self, leg: Leg, halt: Halt) -> None:
+        faults: list[Failure] = []
+
+        def halted() -> bool:
+            """A sensor that fails must halt the motion, not leave it running unwatched."""
+            try:
+                return bool(faults) or halt()
+            except Failure as fault:
+                faults.append(fault)
+                return True
+
         for trajectory in self._route(self._cell.joints(), leg, self._cell.attached)[0]:
-            self._cell.execute(trajectory, halt)
+            self._cell.execute(trajectory, halted)
+        if faults:
+            raise faults[0]
+        if self._wrist and self.load and self.load.jointed:
+            self._wrist.settle()
 
     def _route(
         self, joints: np.ndarray, leg: Leg, load: Load | None

@@ -90,6 +90,13 @@ class Cell:
         frames = self._frames(joints, [self._settings.base_frame, *self._links])
         return np.array([*(frame[:3, 3] for frame in frames), self.tip(joints).position])
 
+    def rotation(self, link: str) -> np.ndarray:
+        """From a link's frame to the arm's, as it is now."""
+        with self._monitor.read_only() as scene:
+            if not scene.knows_frame_transform(link):
+                raise Failure(Code.ARM_FAULT, f"The robot has no link {link!r}.")
+        return self._frames(self.joints(), [link])[0][:3, :3]
+
     def furnish(self, boxes: dict[str, Box], attached: Load | None) -> None:
         """Puts these in the planning scene, in place of the last."""
         with self._monitor.read_write() as scene:

@@ -50,6 +50,11 @@ class RemoteArm:
     def moving(self) -> bool:
         return self._input.moving
 
+    @property
+    def announced_frame(self) -> str:
+        """That of the arm node's newest state, without a claim."""
+        return self._input.frame_id
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Has the arm for one goal."""
@@ -92,6 +97,10 @@ class RemoteArm:
 
     def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:
         self._call("slide", halt, pose=arm_messages.pose_to_message(pose), guarded=guarded)
+
+    def follow(self, path: Sequence[Pose], halt: Halt) -> None:
+        legs = [arm_messages.leg_to_message(Leg(pose, True, loaded=True)) for pose in path]
+        self._call("follow", halt, legs=legs)
 
     def park(self, halt: Halt) -> None:
         self._call("park", halt)

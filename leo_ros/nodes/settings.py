@@ -17,6 +17,7 @@ from leo_ros.sim.sensor_files import load_sensor
 from leo_ros.skills.driving import Limits
 from leo_ros.skills.pilot import WATCHDOG
 from leo_ros.skills.tools import Gripper, Spatula, Suction, Tool
+from leo_ros.skills.yielding import LIMIT
 
 S = TypeVar("S")
 ROLES = ("color", "color_info", "depth", "depth_info", "cloud", "masks", "self_mask")
@@ -151,7 +152,10 @@ class ArmSettings(MotionSettings):
 
 @dataclass(frozen=True)
 class EpisodeSettings(SeedSettings):
-    task: str = _setting("demo", "The simulated scene.", "demo", "bowls", "piles", "packing")
+    task: str = _setting(
+        "demo", "The simulated scene.", "demo", "bowls", "piles", "packing", "chest", "drawers",
+        "doors",
+    )  # fmt: skip
     split: str = _setting("seen", "Of the task's colours or meshes.", "seen", "unseen", "train")
     meshes: str = _setting("", "A folder of textured meshes, for packing.")
     gripper: bool = _setting(False, "A parallel gripper in place of the task's tool.")
@@ -195,6 +199,11 @@ class MoveItSettings(ArmSettings):
     gripper_closed: float = _setting(0.0, "The joint's position when closed.", signed=True)
     gripper_effort: float = _setting(20.0, "The most effort, in the controller's unit.")
     grip_sensor: str = _setting("", "The gripper's joint, a Bool topic for SetBool, or 'none'.")
+    force_topic: str = _setting("", "A WrenchStamped at the tool; 'none' for a compliant arm.")
+    force_scale: float = _setting(
+        1.0, "-1 if it gives the force that the tool exerts.", signed=True
+    )
+    force_limit: float = _setting(LIMIT, "Newtons at which a door, drawer or lid has met a stop.")
 
     def __post_init__(self) -> None:
         tool = () if self.tool == "spatula" else ("gripper_name", "grip_sensor")
@@ -203,6 +212,8 @@ class MoveItSettings(ArmSettings):
                 raise InputError(f"set {name}; docs/moveit.md says how")
         if self.velocity_scale > 1 or self.gripper_open == self.gripper_closed:
             raise InputError("velocity_scale is at most 1, and gripper_open is not gripper_closed")
+        if abs(self.force_scale) != 1:
+            raise InputError(f"force_scale is 1 or -1, not {self.force_scale}")
         if self.tool == "suction" and self.gripper_type != "SetBool":
             raise InputError("a suction cup needs the gripper_type SetBool")
         numbers(self, "tool_offset", 6), numbers(self, "park")

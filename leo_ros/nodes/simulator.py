@@ -29,6 +29,7 @@ from leo_ros.sim import animation, ur5
 from leo_ros.sim.arm import SimArm
 from leo_ros.sim.camera import Model
 from leo_ros.sim.demo import demo_episode
+from leo_ros.sim.openings import LABELS, chest, make_opening
 from leo_ros.sim.sensor import SensorModel
 from leo_ros.sim.tasks import Episode, make_episode
 from leo_ros.sim.world import STEP, World
@@ -213,10 +214,14 @@ class SimulatorNode(BaseNode):
 def _make(chosen: EpisodeSettings, sensor: SensorModel | None) -> Episode:
     if chosen.task == "demo":
         episode = demo_episode()
+    elif chosen.task == "chest":
+        episode = chest()
+    elif chosen.task in LABELS:
+        episode = make_opening(chosen.seed, LABELS[chosen.task])
     else:
         meshes = Path(chosen.meshes).expanduser() if chosen.meshes else None
         episode = make_episode(chosen.task, chosen.split, chosen.seed, meshes)
-    if chosen.gripper:
+    if chosen.gripper and not isinstance(episode.world.tool, Gripper):
         old, episode.world = (
             episode.world,
             World(episode.world.things, Gripper(), episode.world.table),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from leo_ros.sim.camera import Camera, look_at
+from leo_ros.sim.furnished import Furnished
 from leo_ros.sim.world import World
 
 INTERVAL = 0.1
@@ -17,13 +19,14 @@ INTERVAL = 0.1
 _SIZE = (560, 380)
 _CAMERA = Camera(look_at((1.35, 0.1, 1.0), (0.33, -0.06, 0.2)), 840, 570, field_of_view=1.0)
 """Finer than the picture, to smooth its edges."""
+_BESIDE = replace(_CAMERA, pose=look_at((-0.15, 1.25, 1.05), (0.5, 0.0, 0.35)))
 _LINE, _MARGIN = 21, 7
 _INKS = ((255, 255, 255), (150, 205, 255))
 
 
 def spectate(world: World) -> np.ndarray:
-    """What someone across the table sees now."""
-    frame = world.render(_CAMERA)[0]
+    """What someone across the table, or beside the furniture, sees now."""
+    frame = world.render(_BESIDE if isinstance(world, Furnished) else _CAMERA)[0]
     assert frame.rgb is not None
     return cv2.resize(frame.rgb, _SIZE, interpolation=cv2.INTER_AREA)
 

@@ -10,21 +10,29 @@ import numpy as np
 from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.body import capsules
-from leo_ros.sim import ur5
+from leo_ros.sim import detours, ur5
+from leo_ros.sim.furnished import Furnished
 from leo_ros.sim.world import STEP, World
-from leo_ros.skills import geometry
-from leo_ros.skills.arm import Halt, Leg, Load, Workspace
+from leo_ros.skills import geometry, yielding
+from leo_ros.skills.arm import Code, Failure, Halt, Leg, Load, Workspace
 from leo_ros.skills.tools import Gripper, Suction
 
 _JOINT_SPEED = 2.0
-_SPEED, _PUSH_SPEED = 0.3, 0.2
+_SPEED, _PUSH_SPEED, _CREEP = 0.3, 0.2, 0.05
 """Means over a motion, in radians and in metres a second."""
 _SEAL = 0.003
 """The widest gap that the cup's lip closes."""
+_SPACING, _JUMP = 0.015, 0.8
+"""Metres between two poses of a line, and the most radians that a joint may need for that.
+
+A plan keeps well within it, as the true way of a handle differs.
+"""
+_WRIST_RADIUS = 0.05
+_BEFORE_FURNITURE = Workspace((0.15, -0.7, 0.05), (1.0, 0.7, 0.9))
 
 
 class SimArm:
-    """It plans no paths: free moves are straight in joint space, above the objects."""
+    """Free moves are straight in joint space, above the objects. Only furniture is gone round."""
 
     frame_id = "world"
     workspace = Workspace((0.15, -0.6, 0.0), (0.85, 0.6, 0.6))
@@ -37,6 +45,9 @@ class SimArm:
         self._weld = self._model.equality("suction").id
         self._own = self._model.body_rootid == self._model.body("arm").id
         self._closed = False
+        self._furniture: dict[int, geometry.Box] = {}
+        if isinstance(world, Furnished):
+            self.workspace = _BEFORE_FURNITURE
 
     @property
     def joints(self) -> np.ndarray:
@@ -58,26 +69,44 @@ class SimArm:
         return capsules(joints, [0.08] * len(ur5.LINKS) + [tool])
 
     def prepare(self, scene: Scene, legs: Sequence[Leg], load: Load | None) -> None:
+        self._furniture = {}
+        if load is None or not load.jointed:
+            for leg in legs:
+                self.kinematics.inverse(leg.pose)
+            return
+        self._furniture = {item.id: geometry.Box.of(item) for item in scene.objects}
+        joints = self.joints
         for leg in legs:
-            self.kinematics.inverse(leg.pose)
+            if leg.straight:
+                joints = self._line(joints, leg.pose, _JUMP / 4)[-1]
+                if leg.pose.backed_off(ur5.WRIST).position[2] < _WRIST_RADIUS:
+                    raise Failure(Code.UNREACHABLE, "The wrist would hit the floor.")
+            else:
+                joints = self._route(joints, self._posture(leg.pose))[-1]
 
     def move(self, pose: Pose, halt: Halt) -> None:
-        goal, here = self.kinematics.inverse(pose), self.pose()
-        if here.position[2] < pose.position[2] - 0.01:  # An interrupted motion left it low.
+        goal, here = self._posture(pose), self.pose()
+        # An interrupted motion may have left it low.
+        if here.position[2] < pose.position[2] - 0.01 and not self._furniture:
             self.slide(
                 Pose(np.array([*here.position[:2], pose.position[2]]), here.orientation), halt
             )
-        goal[5] = self.joints[5] + (goal[5] - self.joints[5] + np.pi) % (2 * np.pi) - np.pi
         self._swing(goal, halt)
 
     def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:
-        start, path = self.pose(), [self.joints]
-        for each in geometry.line(start, pose, 0.015):
-            path.append(self.kinematics.inverse(each, path[-1]))
-        line = pose.position - start.position
+        line = pose.position - self.pose().position
         length = float(np.linalg.norm(line))
         speed = _SPEED if abs(line[2]) > length / 2 else _PUSH_SPEED
-        self._follow(np.array(path), length / speed, halt, guarded)
+        speed = _CREEP if guarded and self._furniture else speed
+        self._drive(self._line(self.joints, pose), length / speed, halt, guarded)
+
+    def follow(self, path: Sequence[Pose], halt: Halt) -> None:
+        yielding.follow(self, self.force, path, halt)
+
+    def force(self) -> np.ndarray:
+        """What a perfect sensor in the wrist reads: the sum of the contact forces on the tool."""
+        mujoco.mj_rnePostConstraint(self._model, self._data)
+        return self._data.cfrc_ext[self._own, 3:].sum(axis=0)
 
     def park(self, halt: Halt) -> None:
         self._swing(ur5.PARKED, halt)
@@ -102,10 +131,30 @@ class SimArm:
         return bool(self._data.eq_active[self._weld])
 
     def attach(self) -> None:
-        """It plans no paths."""
+        """It plans no paths with a load."""
 
     def detach(self) -> None:
+        if self.load is not None and self.load.jointed:
+            self._furniture[self.load.item.id] = geometry.carried(self.load, self.pose())
         self.load = None
+
+    def _posture(self, pose: Pose) -> np.ndarray:
+        goal = self.kinematics.inverse(pose)
+        goal[5] = self.joints[5] + (goal[5] - self.joints[5] + np.pi) % (2 * np.pi) - np.pi
+        return goal
+
+    def _line(self, joints: np.ndarray, pose: Pose, jump: float = _JUMP) -> np.ndarray:
+        path = [joints]
+        for each in geometry.line(self.kinematics.forward(joints), pose, _SPACING):
+            path.append(self.kinematics.inverse(each, path[-1]))
+            if self._furniture and np.abs(path[-1] - path[-2]).max() > jump:
+                where = ur5.numbers(each.position.round(3))
+                raise Failure(Code.UNREACHABLE, f"A joint would have to jump at ({where}).")
+        return np.array(path)
+
+    def _route(self, start: np.ndarray, goal: np.ndarray) -> list[np.ndarray]:
+        boxes = list(self._furniture.values())
+        return detours.route(self.kinematics, start, goal, boxes) if boxes else [goal]
 
     def _fingers(self, width: float) -> None:
         self._data.ctrl[6:] = width / 2
@@ -128,10 +177,11 @@ class SimArm:
         data.eq_active[self._weld] = True
 
     def _swing(self, goal: np.ndarray, halt: Halt) -> None:
-        seconds = np.abs(goal - self.joints).max() / _JOINT_SPEED * (1 + self.holding())
-        self._follow(np.array([self.joints, goal]), seconds, halt, False)
+        for stop in self._route(self.joints, goal):
+            seconds = np.abs(stop - self.joints).max() / _JOINT_SPEED * (1 + self.holding())
+            self._drive(np.array([self.joints, stop]), seconds, halt, False)
 
-    def _follow(self, path: np.ndarray, seconds: float, halt: Halt, guarded: bool) -> None:
+    def _drive(self, path: np.ndarray, seconds: float, halt: Halt, guarded: bool) -> None:
         """Drives the servos through evenly spaced joint waypoints, easing in and out."""
         time = np.linspace(0, 1, int(max(seconds, 0.3) / STEP))
         progress = time**2 * (3 - 2 * time) * (len(path) - 1)

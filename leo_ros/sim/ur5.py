@@ -26,6 +26,8 @@ _LINKS = (  # d, a, alpha, radius
     (0.0996, 0.0, 0.0, 0.034),
 )
 _TOOL_LENGTH = 0.12
+WRIST = _TOOL_LENGTH + _LINKS[-1][0]
+"""From the tip to the middle of the wrist."""
 _STIFFNESS = 40000
 _SQUEEZE = 25
 """Newtons for each finger."""

@@ -41,9 +41,12 @@ class Thing:
 class World:
     """Things are referred to by their index. Their true poses are for scoring and experts only."""
 
-    def __init__(self, things: Sequence[Thing], tool: Tool, table: Color = _TABLE) -> None:
+    def __init__(
+        self, things: Sequence[Thing], tool: Tool, table: Color = _TABLE, extra: str = ""
+    ) -> None:
+        """`extra` holds more sections of MJCF."""
         self.things, self.tool, self.table = tuple(things), tool, table
-        self.model = mujoco.MjModel.from_xml_string(_describe(self.things, tool))
+        self.model = mujoco.MjModel.from_xml_string(_describe(self.things, tool, extra))
         self.data = mujoco.MjData(self.model)
         self.bodies = np.array([self.model.body(f"thing{i}").id for i in range(len(things))], int)
         self.on_step: Callable[[], None] | None = None
@@ -94,7 +97,7 @@ class World:
         return Model(Mesh(vertices, triangles), tuple(255 * self.model.geom_rgba[geom, :3]))
 
 
-def _describe(things: Sequence[Thing], tool: Tool) -> str:
+def _describe(things: Sequence[Thing], tool: Tool, extra: str) -> str:
     meshes, bodies = [], []
     for index, thing in enumerate(things):
         geoms = _geoms(thing)
@@ -120,7 +123,7 @@ def _describe(things: Sequence[Thing], tool: Tool) -> str:
         <asset>{"".join(meshes)}</asset>{ur5.describe(tool)}
         <worldbody><geom type="plane" size="2 2 .1"/>{"".join(bodies)}</worldbody>
         <equality><weld name="suction" body1="tool" active="false" solref=".008 1"/></equality>
-        </mujoco>"""
+        {extra}</mujoco>"""
 
 
 def _geoms(thing: Thing) -> str:

@@ -36,10 +36,12 @@ class Code(Enum):
     OUTSIDE_WORKSPACE = "outside_workspace"
     UNREACHABLE = "unreachable"
     NO_GRIP = "no_grip"
+    DOUBTFUL = "doubtful"
     HOLDING = "holding"
     OCCUPIED = "occupied"
     MISSED = "missed"
     DROPPED = "dropped"
+    JAMMED = "jammed"
     NO_PROGRESS = "no_progress"
     STEP_LIMIT = "step_limit"
     NO_ARM = "no_arm"
@@ -58,7 +60,12 @@ class Failure(LeoError):
         self.code = code
 
 
+class Doubt(NotFound):
+    """What was seen is too uncertain to move for."""
+
+
 _CODES = {
+    Doubt: Code.DOUBTFUL,
     NoGrip: Code.NO_GRIP,
     Ambiguous: Code.AMBIGUOUS,
     NotFound: Code.NOT_FOUND,
@@ -98,6 +105,8 @@ class Load:
     width: float
     height: float
     """Of the tool, when the load clears everything."""
+    jointed: bool = False
+    """A door, drawer or lid, held by its handle: it cannot be carried, only let go of."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +141,12 @@ class Arm(Protocol):
 
     def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:
         """In a straight line. If `guarded`, an arm that senses contact ends there."""
+
+    def follow(self, path: Sequence[Pose], halt: Halt) -> None:
+        """Takes a jointed load along the path, giving way sideways; see `skills.yielding`.
+
+        Ends early where the load resists or is lost, and raises JAMMED if giving way is no help.
+        """
 
     def park(self, halt: Halt) -> None:
         """Out of the camera's way."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation, Slerp
 
 from leo_ros.perception.oriented import Pose
+from leo_ros.perception.parts import Part
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.sensors.transforms import pose_matrix
 from leo_ros.skills.arm import Code, Failure, Load
@@ -50,6 +51,20 @@ def transformed(scene: Scene, matrix: np.ndarray, frame_id: str) -> Scene:
         return replace(item, center=pose.position, orientation=pose.orientation, points=points)
 
     return Scene(tuple(map(move, scene.objects)), viewpoint, scene.stamp, frame_id)
+
+
+def transformed_parts(parts: Sequence[Part], matrix: np.ndarray) -> list[Part]:
+    """The parts in another frame, with their grasps and their parents."""
+    moved: dict[Part, Part] = {}
+
+    def move(part: Part) -> Part:
+        if part not in moved:
+            grasp = part.grasp and to_pose(matrix @ to_matrix(part.grasp))
+            parent = part.parent and move(part.parent)
+            moved[part] = replace(part.moved(matrix), grasp=grasp, parent=parent)
+        return moved[part]
+
+    return [move(part) for part in parts]
 
 
 @dataclass(frozen=True, eq=False)

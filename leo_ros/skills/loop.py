@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +14,10 @@ from leo_ros.errors import LeoError
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.skills.arm import Arm, Code, Failure, code_of
 from leo_ros.skills.manipulation import Action
+from leo_ros.skills.opening import Opening
+from leo_ros.skills.pulling import Pulling
 from leo_ros.skills.sequence import Sequence
+from leo_ros.skills.strokes import Stroke
 from leo_ros.skills.task import Task
 from leo_ros.skills.tools import Tool
 
@@ -27,7 +31,9 @@ _STILL = 0.01
 class Planner(Protocol):
     """`leo_ros.Agent` is one."""
 
-    def task(self, text: str, scene: Scene, conversation: str | None, tool: Tool) -> Task: ...
+    def task(
+        self, text: str, scene: Scene, conversation: str | None, tool: Tool
+    ) -> Task | Opening: ...
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Manipulator:
         self.execute, self.max_age = execute, max_age
         self._planner, self._arm, self._look, self._clock = planner, arm, look, clock
         self._sequence = Sequence(arm, self._check, self._report)
+        self._pulling = Pulling(arm, self._check, self._report)
         self._stopped, self._busy = threading.Event(), threading.Lock()
         self._cancel = threading.Event()
         self._feedback: Callable[[Feedback], None] | None = None
@@ -105,7 +112,7 @@ class Manipulator:
         feedback: Callable[[Feedback], None] | None = None,
         cancel: threading.Event | None = None,
     ) -> Result:
-        """Returns what the tool holds to where it was taken."""
+        """Returns what the tool holds to where it was taken. A handle is let go where it is."""
         return self._goal(self._put_back, feedback, cancel)
 
     def _goal(
@@ -141,7 +148,7 @@ class Manipulator:
         while action is not None:
             if len(self._actions) >= max_steps:
                 raise Failure(Code.STEP_LIMIT, f"Not done after {max_steps} motions.")
-            poses = self._sequence.prepare(action, scene)
+            action, move = self._prepare(action, scene)
             if (newer := self._changed(scene)) is not None:
                 if (changes := changes + 1) >= _TRIES:
                     raise Failure(Code.STALE_SCENE, "Things keep moving while a motion is planned.")
@@ -154,9 +161,9 @@ class Manipulator:
                 return Code.PLANNED
             setback = None
             try:
-                self._sequence.run(action, scene, poses)
+                move()
             except Failure as failure:
-                if failure.code not in (Code.MISSED, Code.DROPPED):
+                if failure.code not in (Code.MISSED, Code.DROPPED, Code.JAMMED):
                     raise
                 setback = failure
             finally:
@@ -166,22 +173,35 @@ class Manipulator:
             tries, last = task.record(action, setback is None), action
             self._sequence.park()
             self._moved = self._clock()
+            if setback and setback.code == Code.JAMMED:
+                raise setback  # What is locked is not pulled at again.
             scene = self._scene()
             action = task.next_action(scene)
             if action is not None and tries >= _TRIES and (setback or _repeats(action, last)):
                 raise setback or Failure(Code.NO_PROGRESS, "The object does not stay in place.")
         return Code.DONE
 
+    def _prepare(self, action: Action, scene: Scene) -> tuple[Action, Callable[[], None]]:
+        """The action as the arm can do it, and the call that does it."""
+        if isinstance(action, Stroke):
+            stroke, load = self._pulling.prepare(action, scene)
+            return stroke, partial(self._pulling.run, stroke, load)
+        poses = self._sequence.prepare(action, scene)
+        return action, partial(self._sequence.run, action, scene, poses)
+
     def _put_back(self) -> Code:
-        if self.holding is None:
+        if (load := self._arm.load) is None:
             return Code.DONE
-        poses = self._sequence.prepare_return(scene := self._scene())
-        if self._changed(scene) is not None:
-            raise Failure(Code.STALE_SCENE, "Things moved while the motion was planned.")
+        move: Callable[[], None] = self._pulling.let_go
+        if not load.jointed:
+            poses = self._sequence.prepare_return(scene := self._scene())
+            if self._changed(scene) is not None:
+                raise Failure(Code.STALE_SCENE, "Things moved while the motion was planned.")
+            move = partial(self._sequence.put_back, poses)
         if not self.execute:
             return Code.PLANNED
         try:
-            self._sequence.put_back(poses)
+            move()
         finally:
             self._moved = self._clock()
         self._sequence.park()

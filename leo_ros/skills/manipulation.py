@@ -20,6 +20,8 @@ Move = tuple[int, int | None]
 """Indices of an object and of its destination, if it has one."""
 _SKIM = 0.003
 """Height of a pushing tool's tip over the support."""
+SWEEP_GAP = 0.008
+"""How far behind the spot at which a sweep starts the blade meets the first piece."""
 _CRUMB = 0.035
 """The height of the tallest thing that is swept as part of a pile."""
 _PILE = 4
@@ -30,13 +32,15 @@ _CLEAR_LEAD = 0.5
 @dataclass(frozen=True)
 class Action:
     primitive: str
-    """One of "pick_place", "pick", and "push", which goes from `pick` to `place`."""
+    """One of "pick_place", "pick", "push", "open" and "close". The last three end at `place`."""
     pick: poses.Pose
     place: poses.Pose | None
     object_id: int
     destination_id: int | None
     width: float = 0.0
     """How far a gripper opens before it closes. For a push, how far behind `pick` contact is."""
+    path: tuple[poses.Pose, ...] = ()
+    """For "open" and "close": the handle's way, from `pick` to `place`."""
 
 
 def next_action(query: Query, grounder: Grounder, tool: Tool | None = None) -> Action | None:
@@ -84,7 +88,7 @@ def motion(
     if target is not None and _sweeping(query, graph, things, targets):
         width = (tool if isinstance(tool, Spatula) else Spatula()).width
         index, start, end = pushes.sweep(graph, [i for i, _ in planned], target, width)
-        return push(graph, index, destination, start, end, 0.008)
+        return push(graph, index, destination, start, end, SWEEP_GAP)
     around = (
         targets.tolist() if query.placement == "between" else [] if target is None else [target]
     )

@@ -17,20 +17,59 @@ _CLEAR = 0.05
 _PRESS = 0.004
 """How far a suction cup is sent past the surface."""
 _RUN_UP = 0.012
+_SUNKEN = 0.01
+"""How far under the workspace a camera's error may put what lies flat on the table."""
 _MARK = 0.004
 """The height of what is only drawn on the table, or is a patch of light."""
 
 
-class Sequence:
+class Motions:
     """`check` raises Failure once motion must end; `report` is told of each stage."""
 
     def __init__(self, arm: Arm, check: Callable[[], None], report: Callable[[str], None]) -> None:
         self.arm, self._check, self._report = arm, check, report
 
+    def park(self) -> None:
+        self._stage("park")
+        self.arm.park(self._halt)
+        self._check()
+
+    def _let_go(self, over: Pose) -> None:
+        assert self.arm.load is not None
+        self.arm.release(self.arm.load.width)
+        self.arm.detach()
+        self._stage("retreat")
+        self._slide(over)
+
+    def _stage(self, name: str) -> None:
+        self._report(name)
+        self._check()
+
+    def _move(self, pose: Pose) -> None:
+        self.arm.move(pose, self._halt)
+        self._check()
+
+    def _slide(self, pose: Pose, guarded: bool = False) -> None:
+        self.arm.slide(pose, self._halt, guarded)
+        self._check()
+
+    def _halt(self) -> bool:
+        try:
+            self._check()
+        except Failure:
+            return True
+        return False
+
+
+class Sequence(Motions):
     def prepare(self, action: Action, scene: Scene) -> list[Pose]:
         """The poses above the start, at it, above the end and at it. None is refused later."""
         item = _item(action, scene)
-        start, end = action.pick, action.place or action.pick
+        floor = self.arm.workspace.low[2]
+        start, end = (
+            _above(pose, floor) if 0 < floor - pose.position[2] < _SUNKEN else pose
+            for pose in (action.pick, action.place or action.pick)
+        )
         hanging = start.position[2] - item.center[2] + item.size[2] / 2
         if action.primitive == "push":
             heading = end.position - start.position
@@ -108,11 +147,6 @@ class Sequence:
         self._slide(poses[0])
         self._place(*poses[1:])
 
-    def park(self) -> None:
-        self._stage("park")
-        self.arm.park(self._halt)
-        self._check()
-
     def _place(self, over: Pose, pose: Pose) -> None:
         self._stage("move")
         self._move(over)
@@ -122,36 +156,10 @@ class Sequence:
         self._stage("detach")
         self._let_go(over)
 
-    def _let_go(self, over: Pose) -> None:
-        assert self.arm.load is not None
-        self.arm.release(self.arm.load.width)
-        self.arm.detach()
-        self._stage("retreat")
-        self._slide(over)
-
     def _require_load(self) -> None:
         if not self.arm.holding():
             self.arm.detach()
             raise Failure(Code.DROPPED, "The object fell from the tool.")
-
-    def _stage(self, name: str) -> None:
-        self._report(name)
-        self._check()
-
-    def _move(self, pose: Pose) -> None:
-        self.arm.move(pose, self._halt)
-        self._check()
-
-    def _slide(self, pose: Pose, guarded: bool = False) -> None:
-        self.arm.slide(pose, self._halt, guarded)
-        self._check()
-
-    def _halt(self) -> bool:
-        try:
-            self._check()
-        except Failure:
-            return True
-        return False
 
 
 def _item(action: Action, scene: Scene) -> SceneObject:

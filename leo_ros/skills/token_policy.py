@@ -61,7 +61,7 @@ class TokenPolicy:
         (index, start[2]), (target, end[2]) = _surface(graph, start), _surface(graph, end)
         destination = graph.objects[target].id
         if isinstance(tool, Spatula) or query.intent == "push":
-            return manipulation.push(graph, index, destination, start, end, 0.008)
+            return manipulation.push(graph, index, destination, start, end, manipulation.SWEEP_GAP)
         end[2] += max(start[2] - graph.bottoms[index], 0) + poses.DROP
         pick = poses.tool_pose(graph, start, 0.0)
         place = poses.tool_pose(graph, end, 0.0, turn=step[1].yaw - step[0].yaw)
