@@ -12,10 +12,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Output:
     from leo_ros.agent import check_text
+    from leo_ros.skills.strokes import Stroke
 
     check_text(args.instruction)
     recording = Recording(args)
     scene = recording.agent.scene()
     action = recording.agent.act(args.instruction, scene)
-    recording.save_picture(scene, action, args.instruction)
+    parts = [action.part] if isinstance(action, Stroke) else []
+    recording.save_picture(scene, action, args.instruction, parts)
     return action_output(action, scene)

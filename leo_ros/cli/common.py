@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from leo_ros.agent import Agent, Answer
+    from leo_ros.perception.oriented import Pose
+    from leo_ros.perception.parts import Part
     from leo_ros.perception.scene import Scene
     from leo_ros.sensors.frame import Frame
     from leo_ros.skills.manipulation import Action
@@ -120,14 +122,22 @@ class Recording:
         for frame in tqdm(frames, "mapping", unit=" frames", leave=False, delay=1, disable=None):
             self._last: tuple[Frame, np.ndarray] = frame, self.agent.observe(frame)
 
-    def save_picture(self, scene: Scene, action: Action | None = None, caption: str = "") -> None:
-        """Of the last frame, if --out asks for one."""
+    def save_picture(
+        self,
+        scene: Scene,
+        action: Action | None = None,
+        caption: str = "",
+        parts: Sequence[Part] = (),
+    ) -> None:
+        """Of the last frame, if --out asks for one. Parts are drawn in place of the objects."""
         if self._out:
             from PIL import Image
 
             from leo_ros.perception.overlay import draw
 
-            Image.fromarray(draw(*self._last, scene, action, caption)).save(self._out)
+            frame, ids = self._last
+            picture = draw(frame, ids * (not parts), scene, action, caption, parts)
+            Image.fromarray(picture).save(self._out)
 
 
 def numbers(values: Iterable[float]) -> str:
@@ -164,9 +174,43 @@ def action_output(action: Action | None, scene: Scene) -> Output:
     for name, id in (("pick", action.object_id), ("place", action.destination_id)):
         value[name] = pose = getattr(action, name)
         if pose is not None:
-            value[name] = {"position": pose.position, "orientation": pose.orientation}
+            value[name], text = _pose(pose)
             thing = f"  {names[id]} (id {id})" if id in names else ""
-            rows.append(
-                f"  {name:5}  xyz {numbers(pose.position)}  xyzw {numbers(pose.orientation)}{thing}"
-            )
+            rows.append(f"  {name:5}  {text}{thing}")
+    if action.path:
+        value["path"] = [_pose(pose)[0] for pose in action.path]
     return Output(value, "\n".join(rows))
+
+
+def parts_output(parts: Sequence[Part], frame_id: str) -> Output:
+    names = (
+        "label",
+        "category",
+        "score",
+        "object_id",
+        "corners",
+        "size",
+        "motion",
+        "axis",
+        "pivot",
+    )
+    values, rows = [], [f"{len(parts)} part{'s' * (len(parts) != 1)}, in the frame {frame_id}"]
+    for number, part in enumerate(parts, 1):
+        pose, placed = _pose(part.pose)
+        grasp, held = (None, "none") if part.grasp is None else _pose(part.grasp)
+        own = {name: getattr(part, name) for name in names}
+        values.append(own | {"opened": part.joint.opened, "pose": pose, "grasp": grasp})
+        pivot = "" if part.pivot is None else f"  pivot {numbers(part.pivot)}"
+        opened = "" if part.motion == "fixed" else f"  opened {part.joint.opened:.2f}"
+        rows += [
+            f"{number} {part.label} ({part.category}), score {part.score:.2f}",
+            f"  box    {placed}  size {numbers(part.size)}",
+            f"  {part.motion:5}  axis{numbers(part.axis)}{pivot}{opened}",
+            f"  grasp  {held}",
+        ]
+    return Output({"frame_id": frame_id, "parts": values}, "\n".join(rows))
+
+
+def _pose(pose: Pose) -> tuple[dict[str, np.ndarray], str]:
+    value = {"position": pose.position, "orientation": pose.orientation}
+    return value, f"xyz {numbers(pose.position)}  xyzw {numbers(pose.orientation)}"

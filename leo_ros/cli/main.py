@@ -17,11 +17,12 @@ from leo_ros.cli.common import failure_output
 from leo_ros.errors import LeoError
 
 COMMANDS = {
-    "demo": "start the nodes on a simulated tabletop or in a house, and film a goal",
+    "demo": "start the nodes at a simulated table, at drawers or in a house, and film a goal",
     "segment": "find the objects in a recording",
     "ask": "answer a question about a recording",
     "chat": "hold a dialogue about a recording",
-    "act": "turn an instruction into pick and place poses",
+    "act": "turn an instruction into poses: to pick and place, push, open or close",
+    "ground": "find a part such as a handle: its box, its joint and a grasp",
     "replay": "score a recording against a tasks file, or play it to the nodes",
     "compare": "compare the results of two replays",
     "simulate": "carry out a task with the simulated arm or base",

@@ -12,6 +12,7 @@ EVALS = {
     "actions": "leo_ros.evaluation.actions:evaluate",
     "manipulation": "leo_ros.evaluation.manipulation:evaluate",
     "grasping": "leo_ros.evaluation.grasping:evaluate",
+    "opening": "leo_ros.evaluation.opening:evaluate",
     "navigation": "leo_ros.evaluation.navigation:evaluate",
     "questions": "leo_ros.evaluation.language:rendered",
     "language": "leo_ros.evaluation.language:imagined",

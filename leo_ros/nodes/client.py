@@ -17,7 +17,7 @@ from leo_ros.action import Manipulate, Navigate
 from leo_ros.errors import LeoError
 from leo_ros.nodes.base import OK, BaseNode, latched
 from leo_ros.nodes.transport import allow_large_messages
-from leo_ros.srv import Ask, PutBack
+from leo_ros.srv import Ask, GroundPart, PutBack
 
 T = TypeVar("T")
 
@@ -87,6 +87,9 @@ class Client:
 
     def ask(self, question: str, conversation: str = "", object_id: int = 0) -> Any:
         return self.result(self.send_question(question, conversation, object_id), "an answer")
+
+    def ground(self, text: str) -> Any:
+        return self.call(GroundPart, "leo/ground_part", text=text)
 
     def send_goal(
         self,
