@@ -17,6 +17,9 @@ EVALS = {
     "questions": "leo_ros.evaluation.language:rendered",
     "language": "leo_ros.evaluation.language:imagined",
     "robustness": "leo_ros.evaluation.robustness:evaluate",
+    "parts": "leo_ros.evaluation.parts:evaluate",
+    "gapartnet": "leo_ros.evaluation.parts:on_gapartnet",
+    "shapes": "leo_ros.evaluation.shape_names:evaluate",
     "memory": "leo_ros.nodes.memory:evaluate",
 }
 
@@ -25,6 +28,7 @@ BENCHES: dict[str, str] = {
     "mapping": "leo_ros.evaluation.mapping:benchmark",
     "agent": "leo_ros.evaluation.agent_speed:benchmark",
     "replay": "leo_ros.evaluation.replay.speed:benchmark",
+    "parts": "leo_ros.evaluation.parts:benchmark",
     "nodes": "leo_ros.nodes.latency:benchmark",
     "encoders": "leo_ros.evaluation.encoders:benchmark",
     "generation": "leo_ros.evaluation.generation:benchmark",
