@@ -9,23 +9,26 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
+from geometry_msgs.msg import Vector3, WrenchStamped
 from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 from test_geometry import down, item
 
-from leo_ros.nodes import arm_messages
+from leo_ros.nodes import arm_messages, convert, wrist
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe_arm
 from leo_ros.nodes.gripper import Switch, is_gripping
 from leo_ros.nodes.local import Processes, private_domain
+from leo_ros.nodes.moveit_arm import MoveItArm
 from leo_ros.nodes.remote_arm import RemoteArm
 from leo_ros.nodes.settings import MoveItSettings, parse
 from leo_ros.perception.scene import Scene
-from leo_ros.skills.arm import Code, Failure, Workspace
+from leo_ros.skills.arm import Code, Failure, Load, Workspace
 from leo_ros.skills.manipulation import Action
 from leo_ros.skills.sequence import Sequence
 
@@ -94,6 +97,94 @@ def test_a_suction_cup_trusts_its_sensor_and_reports_its_faults(client):
     timer.cancel()
     with pytest.raises(Failure, match="No message comes on vacuum/sealed"):
         aside(client, lambda: time.sleep(0.5) or cup.holding())
+
+
+class Rail:
+    """In place of MoveIt's cell: a stiff arm on a handle that runs 6 degrees off the x axis."""
+
+    joint_names, boxes, attached = tuple(range(7)), None, None
+    WAY, STIFFNESS = np.array([-np.cos(0.105), np.sin(0.105), 0]), 50_000
+
+    def __init__(self, client, sign, **options):
+        self.at, self.worst, self.live = np.zeros(3), 0.0, True
+        self.client, self.sign = client, sign
+        self.sensor = client.node.create_publisher(WrenchStamped, "wrench", 1)
+        client.node.every(0.005, self.publish)
+        node, _ = describe_arm("panda", {"execute": True} | options)
+        settings = replace(parse(MoveItSettings, node.parameters), tool="spatula", tool_size="")
+        self.arm = MoveItArm(client.node, settings, self)
+        self.arm.load, self.arm.holding = Load(None, None, None, 0, 0, jointed=True), lambda: True
+
+    def force(self):
+        return self.STIFFNESS * (self.WAY * (self.at @ self.WAY) - self.at)
+
+    def publish(self):
+        message = WrenchStamped(header=convert.header(0, "sensor"))
+        message.wrench.force = convert.vector(Vector3, self.sign * self.force() @ self.rotation(""))
+        if self.live:
+            self.sensor.publish(message)
+
+    def rotation(self, link):
+        return np.array([[0, 1.0, 0], [-1, 0, 0], [0, 0, 1]])
+
+    def furnish(self, boxes, attached):
+        pass
+
+    def joints(self):
+        return self.at
+
+    def tip(self, joints):
+        return down(*joints)
+
+    def straight_path(self, start, goal, load, reach):
+        return np.linspace(start, goal.position, 12)[1:], goal.position
+
+    def execute(self, trajectory, halt):
+        for position in trajectory:
+            if halt():
+                return
+            self.at = position
+            self.worst = max(self.worst, np.linalg.norm(self.force()))
+            self.arm._wrist.settle() if self.live else time.sleep(0.3)
+
+    def pull(self, halt=bool):
+        aside(self.client, lambda: self.arm._wrist.tare())
+        aside(self.client, lambda: self.arm.follow([down(0, 0, 0), down(-0.1, 0, 0)], halt))
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """A busy machine may hold this process up for longer than a robot's would."""
+    monkeypatch.setattr(wrist, "_OLDEST", 1.5)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_moveit_arm_follows_the_rail_that_it_feels(client, sign):
+    rail = Rail(client, sign, force_topic="wrench", force_scale=sign)
+    rail.pull()
+    assert rail.at == pytest.approx(0.1 * rail.WAY, abs=0.002) and rail.worst < 40
+
+
+def test_the_moveit_arm_gives_up_with_a_sensor_that_is_mirrored_silent_or_absent(client):
+    mirrored = Rail(client, -1, force_topic="wrench")
+    with pytest.raises(Failure) as caught:
+        mirrored.pull()
+    assert caught.value.code == Code.JAMMED and mirrored.worst < 120
+    mirrored.live = False
+
+    silent = Rail(client, 1, force_topic="wrench")
+
+    def fail_on_the_way():
+        silent.live &= bool(silent.at[0] > -0.03)
+        return False
+
+    with pytest.raises(Failure, match="no usable force"):
+        silent.pull(fail_on_the_way)
+    assert silent.at[0] > -0.05
+
+    numb = Rail(client, 1)
+    with pytest.raises(Failure, match="Set force_topic"):
+        numb.arm.prepare(Scene(), [], numb.arm.load)
 
 
 @pytest.fixture

@@ -116,7 +116,8 @@ class _Hand:
             # The stiffness of arm and furniture is unknown, so it is learnt from each move.
             left = float(force @ before) / size**2
             self._give = float(np.clip(self._give / max(1 - left, 0.5), _GIVE[0], _GIVE[2]))
-            if np.linalg.norm(self._arm.pose().position - start.position) > _ASTRAY[0]:
+            astray = np.linalg.norm(self._arm.pose().position - start.position) > _ASTRAY[0]
+            if astray or np.linalg.norm(force) > max(strain, self._limit) + self._limit:
                 break
         raise Failure(Code.JAMMED, "The force on the tool does not ease when I give way.")
 
