@@ -17,6 +17,8 @@ _JITTER, _TURN = 0.01, np.radians(30)
 """ShapeLLM's: a share of the cloud's radius, and the most about each axis."""
 _RADIUS = 0.2
 """Stands for the cloud's radius where a camera's depth is jittered."""
+_LOWEST = 0.25
+"""A turn that leaves a camera less of its height over the table is drawn again."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,10 @@ class Condition:
     def move(self, camera: Camera, rng: np.random.Generator) -> Camera:
         """Turns the scene for a camera over a table, by taking the camera round what it faces."""
         eye, forward = camera.pose[:3, 3], camera.pose[:3, 2]
-        return replace(
-            camera, pose=self._motion(eye - forward * eye[2] / forward[2], rng) @ camera.pose
-        )
+        spot = eye - forward * eye[2] / forward[2]
+        while (pose := self._motion(spot, rng) @ camera.pose)[2, 3] < _LOWEST * eye[2]:
+            pass
+        return replace(camera, pose=pose)
 
     def corrupt(
         self, points: np.ndarray, colors: np.ndarray, rng: np.random.Generator

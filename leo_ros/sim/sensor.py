@@ -131,7 +131,7 @@ class SensorModel:
         if self.edge_holes:
             away = cv2.distanceTransform((~edge).view(np.uint8), cv2.DIST_L2, 3)
             # On each side, the gap goes on for one more pixel with this chance.
-            further = math.log(self.edge_holes / (2 + self.edge_holes))
+            further = math.log(self.edge_holes) - math.log(2 + self.edge_holes)
             depth *= _blots(depth.shape, rng) >= np.exp(((away + 1) * further).clip(-30))
         if self.baseline:
             order = slice(None, None, -1 if self.baseline > 0 else 1)
@@ -153,8 +153,8 @@ class SensorModel:
         if self.noise:
             error = rng.standard_normal(depth.shape, np.float32)
             error = cv2.GaussianBlur(error, (0, 0), self.grain)
-            depth = depth + error / error.std() * self.noise * depth**2
-        if self.quantisation:
+            depth = (depth + error / error.std() * self.noise * depth**2).clip(0)
+        if self.quantisation > 1e-9:
             depth = invert(np.rint(invert(depth) / self.quantisation) * self.quantisation)
         return depth
 

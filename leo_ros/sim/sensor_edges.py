@@ -30,7 +30,7 @@ class Crossings(NamedTuple):
 
 
 def find_crossings(inverse: np.ndarray, focal: float, noise: float) -> tuple[Crossings, np.ndarray]:
-    """The edges of an image of inverse depth, and the mask of its holes that lie at none."""
+    """The edges of an image of inverse depth, and the mask of its surfaces, holes included."""
     nearest = ndimage.distance_transform_edt(inverse == 0, None, False, True)
     smooth = cv2.GaussianBlur(inverse[tuple(nearest)], (0, 0), 4)
     down, right = np.gradient(smooth)
@@ -67,7 +67,7 @@ def _scan(
 
     level = whole & (abs(jump) < least) & (abs(step) < least)
     last = np.cumsum(inverse.ravel() > 0) - 1
-    holes = (inverse == 0) & level[last].reshape(inverse.shape)
+    surface = level[last].reshape(inverse.shape)
 
     edge = whole & (abs(jump) > 2 * least) & (step / np.where(jump, jump, 1) > 0.3)
     edge &= abs(step) == ndimage.maximum_filter1d(abs(step), 2 * (_SKIP + _FLANK) + 1)
@@ -81,4 +81,4 @@ def _scan(
     between = (abs(share - 0.5) < 0.3).sum(axis=0) / (2 * 0.6)
     between[(gap > 0) | (abs(jump[at]) < 5 * least[at])] = np.nan
     found = np.stack([abs(jump[at]), gap, between, rightward[middle]])
-    return found[:, along[middle] * np.sign(jump[at]) > 0.9], holes
+    return found[:, along[middle] * np.sign(jump[at]) > 0.9], surface

@@ -80,14 +80,14 @@ def _read(frame: Frame) -> _Reading | None:
     tiles = tiles[np.isfinite(tiles).mean(axis=(1, 2)) > 0.75]
     bends = np.stack([np.nanmean(_bend(tiles, lag) ** 2, axis=1) for lag in _LAGS], axis=1)
     noise = np.sqrt(np.percentile(bends[:, -1], 25) / 6) if len(bends) else TYPICAL.noise
-    crossings, lost = find_crossings(inverse, camera.K[0, 0], noise)
+    crossings, level = find_crossings(inverse, camera.K[0, 0], noise)
     causes, color_noise = np.zeros((*depth.shape, 4), np.float32), np.nan
-    causes[..., 0], causes[..., 3] = 1, lost
+    causes[..., 0], causes[..., 3] = 1, ~valid
     if frame.rgb is not None:
         color_noise = _color_noise(frame.rgb)
         if valid.all() or np.ptp(frame.rgb[~valid]):  # Some drivers blank the colour of a hole.
             causes[..., 1], causes[..., 2] = extremes(frame.rgb)
-    surface = causes[valid | lost].astype(float)
+    surface = causes[level].astype(float)
     return _Reading(_step(depth[valid]), bends, crossings, surface.T @ surface, color_noise)
 
 
@@ -161,7 +161,8 @@ def _edges(found: Crossings) -> Terms:
 
 def _holes(sums: np.ndarray) -> Terms:
     """The least-squares line from a pixel's looks to its loss."""
-    shown = np.flatnonzero(np.diag(sums)[:3] >= _FEWEST_PIXELS)
+    if not len(shown := np.flatnonzero(np.diag(sums)[:3] >= _FEWEST_PIXELS)):
+        return {}
     root = np.linalg.cholesky(sums[np.ix_(shown, shown)] + 1e-6 * np.eye(len(shown)))
     shares, _ = nnls(root.T, np.linalg.solve(root, sums[shown, 3]))
     return dict(zip(np.take(["holes", "dark_holes", "shiny_holes"], shown), shares, strict=True))

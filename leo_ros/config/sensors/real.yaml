@@ -6,8 +6,8 @@ quantisation: 0.00289
 baseline: 0.021
 edge_holes: 4.22
 flying_pixels: 0.00122
-holes: 0.0016
-dark_holes: 0.00255
+holes: 0.00211
+dark_holes: 0.00362
 shiny_holes: 0
 gloss: 0.2  # assumed, not measured
 color_noise: 1.77
