@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from leo_ros.nodes.moveit_cell import Cell
 
 _RISE = 0.08
-_TOUCH = 15.0
-"""Newtons that end a guarded slide."""
 
 
 class MoveItArm:
@@ -85,13 +83,14 @@ class MoveItArm:
 
     def move(self, pose: Pose, halt: Halt) -> None:
         self._travel(Leg(pose, straight=False), halt)
+        if self._wrist and not halt():
+            self._wrist.tare()
 
     def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:
-        if not (guarded and (wrist := self._wrist)):
-            self._travel(Leg(pose, straight=True), halt)
-            return
-        wrist.tare()
-        self.slide(pose, lambda: halt() or bool(np.linalg.norm(wrist.force()) > _TOUCH))
+        if guarded and self._wrist:
+            self._wrist.settle()
+            halt = yielding.until_contact(self._wrist.force, halt)
+        self._travel(Leg(pose, straight=True), halt)
 
     def follow(self, path: Sequence[Pose], halt: Halt) -> None:
         self._require_force()

@@ -97,7 +97,8 @@ class SimArm:
         line = pose.position - self.pose().position
         length = float(np.linalg.norm(line))
         speed = _SPEED if abs(line[2]) > length / 2 else _PUSH_SPEED
-        speed = _CREEP if guarded and self._furniture else speed
+        if guarded and self._furniture:  # A finger may brush a handle.
+            speed, halt, guarded = _CREEP, yielding.until_contact(self.force, halt), False
         self._drive(self._line(self.joints, pose), length / speed, halt, guarded)
 
     def follow(self, path: Sequence[Pose], halt: Halt) -> None:

@@ -13,6 +13,8 @@ from leo_ros.skills.tools import Gripper
 
 _STANDOFF = 0.09
 """How far before the handle the straight approach starts, and the retreat ends."""
+_OFF_HANDLE = 0.05
+_TOO_FAR = Code.OUTSIDE_WORKSPACE, Code.UNREACHABLE
 _LENGTHS = 3
 """How many lengths of a stroke are tried, from the whole to the least that will do."""
 _STUCK = 0.6
@@ -33,7 +35,7 @@ class Pulling(Motions):
                 try:
                     _check(self.arm, each, around.scene, load)
                 except Failure as failure:
-                    if failure.code not in (Code.OUTSIDE_WORKSPACE, Code.UNREACHABLE):
+                    if failure.code not in _TOO_FAR:
                         raise
                     refusals.append(failure)
                 else:
@@ -63,7 +65,15 @@ class Pulling(Motions):
     def let_go(self) -> None:
         """Of the handle, wherever it is now."""
         self._stage("detach")
-        self._let_go(self.arm.pose().backed_off(_STANDOFF))
+        held = self.arm.pose()
+        try:
+            self._let_go(held.backed_off(_STANDOFF), guarded=True)
+        except Failure as failure:  # The part may have led it nearer to the base than planned.
+            if failure.code not in _TOO_FAR:
+                raise
+            self._slide(held.backed_off(_OFF_HANDLE + 0.005), guarded=True)
+        if np.linalg.norm(self.arm.pose().position - held.position) < _OFF_HANDLE:
+            raise Failure(Code.ARM_FAULT, "The hand is caught at the handle; free it.")
 
     def _follow(self, stroke: Stroke) -> None:
         self.arm.follow(stroke.path, self._halt)

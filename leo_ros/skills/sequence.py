@@ -34,12 +34,12 @@ class Motions:
         self.arm.park(self._halt)
         self._check()
 
-    def _let_go(self, over: Pose) -> None:
+    def _let_go(self, over: Pose, guarded: bool = False) -> None:
         assert self.arm.load is not None
         self.arm.release(self.arm.load.width)
         self.arm.detach()
         self._stage("retreat")
-        self._slide(over)
+        self._slide(over, guarded)
 
     def _stage(self, name: str) -> None:
         self._report(name)

@@ -18,6 +18,7 @@ from leo_ros.skills.arm import Arm, Code, Failure, Halt
 
 LIMIT = 40.0
 """Newtons along the path at which a part counts as having met a stop."""
+_TOUCH = 20.0
 _EASY = 0.25
 """The share of the limit that may act sideways."""
 _SHORTEST, _LONGEST = 0.002, 0.015
@@ -39,7 +40,7 @@ def follow(
 ) -> None:
     """`Arm.follow` for an arm that can slide. `force` is that on the tool, in the arm's frame."""
     way, hand = _Way(path), _Hand(arm, force, halt, limit)
-    done, step, stalls = 0.0, _SHORTEST, 0
+    done, step, stalls, resisted = 0.0, _SHORTEST, 0, False
     drift = np.zeros(3)
     """In the tool's frame: how the true path leaves the given one, for each metre."""
     hand.unload(way.at(done)[2])
@@ -50,7 +51,8 @@ def follow(
             raise Failure(Code.JAMMED, "The part does not move the way that I expected.")
         goal, turn, heading = way.at(done + length)
         goal += turn.apply(offset + drift * length)
-        if hand.push(Pose(goal, turn.as_quat()), ahead):
+        resisted, again = hand.push(Pose(goal, turn.as_quat()), ahead), resisted
+        if resisted and again:  # Once may have been the part's inertia.
             return
         strain = hand.unload(heading)
         here = arm.pose().position
@@ -59,7 +61,26 @@ def follow(
         tip, turn, _ = way.at(done)
         surprise = turn.inv().apply(here - tip) - offset - drift * moved
         drift += 0.7 * surprise / max(moved, 2 * _SHORTEST)
-        step = float(np.clip(step * (0.6 if strain > limit / 2 else 1.5), _SHORTEST, _LONGEST))
+        step *= 0 if resisted else 0.6 if strain > limit / 2 else 1.5
+        step = float(np.clip(step, _SHORTEST, _LONGEST))
+
+
+def until_contact(force: Callable[[], np.ndarray], halt: Halt) -> Halt:
+    """`halt`, or that the force on the tool has risen from what it is now."""
+    most = float(np.linalg.norm(force())) + _TOUCH
+    steady = _steadied(force)
+    return lambda: halt() or bool(np.linalg.norm(steady()) > most)
+
+
+def _steadied(force: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
+    """The median of the last three readings: a stray one ends nothing."""
+    readings = deque([force()] * 3, 3)
+
+    def read() -> np.ndarray:
+        readings.append(force())
+        return np.sort(readings, axis=0)[1]
+
+    return read
 
 
 class _Way:
@@ -89,12 +110,11 @@ class _Hand:
     def push(self, pose: Pose, ahead: np.ndarray) -> bool:
         """Slides there, unless the force rises. Returns whether the part resisted."""
         most = max(self._limit, float(np.linalg.norm(self._sideways(ahead))) + _EASY * self._limit)
-        resisted, readings = False, deque([self._force()] * 3, 3)
+        resisted, steady = False, _steadied(self._force)
 
         def strained() -> bool:
             nonlocal resisted
-            readings.append(self._force())
-            force = np.sort(readings, axis=0)[1]  # One stray reading ends nothing.
+            force = steady()
             resisted |= bool(-force @ ahead > self._limit)
             return resisted or bool(np.linalg.norm(np.cross(force, ahead)) > most) or self._halt()
 
