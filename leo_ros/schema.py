@@ -49,6 +49,10 @@ class Section(dict[Any, Any]):
 
 
 class _Loader(yaml.SafeLoader):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self.buffer = self.buffer.replace("\xa0", " ")  # As pasted from a web page.
+
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         super().flatten_mapping(node)
         if len(node.value) > MAX_ITEMS:
@@ -82,17 +86,24 @@ def naming(what: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{what}: {error.strerror or error}") from error
-    except (InputError, yaml.YAMLError) as error:
+    except InputError as error:
         raise InputError(f"{what}: {error}") from error
 
 
 def read_settings(path: Path, as_text: bool = False, limit: int = MAX_BYTES) -> dict[str, Any]:
-    """Raises InputError, OSError or YAMLError. `as_text` leaves every value for `convert`."""
+    """Raises InputError or OSError. `as_text` leaves every value for `convert`."""
     if path.stat().st_size > limit:
         raise InputError(f"it is larger than {limit // 1000} kB, the limit.")
     try:
-        with path.open("rb") as file:
-            values = yaml.load(file, _TextLoader if as_text else _Loader)
+        values = yaml.load(path.read_bytes(), _TextLoader if as_text else _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"line {mark.line + 1} is" if mark else "it is"
+        hint = " Indent with spaces, not tabs." * ("'\\t'" in str(error.problem))
+        snippet = mark and mark.get_snippet()
+        raise InputError(f"{where} not valid YAML: {error.problem}.{hint}\n{snippet}") from error
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"it is not text in UTF-8 ({error.reason}).") from error
     except RecursionError:
         raise InputError("it is nested too deeply.") from None
     if not isinstance(values, dict):
@@ -152,6 +163,11 @@ def build(
 def convert(hint: Any, value: Any, key: str, folder: Path = Path()) -> Any:
     options = get_args(hint)
     if type(None) in options:
+        # A section can be switched off. A value that is left blank was forgotten.
+        if value is None and (
+            get_origin(options[0]) in (Annotated, Literal) or options[0] is float
+        ):
+            raise InputError(f"'{key}' is empty.")
         return None if value is None else convert(options[0], value, key, folder)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return build(hint, value, f"{key}.", folder)

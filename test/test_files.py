@@ -1,5 +1,6 @@
 import json
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -100,6 +101,20 @@ class TestTextClouds:
         (tmp_path / name).write_text(text.replace(" 2\n", " 9000000000\n"))
         with pytest.raises(InputError, match="limit"):
             next(read(tmp_path / name))
+
+
+def test_colour_that_is_declared_a_float_and_printed_as_an_integer(tmp_path):
+    (tmp_path / "a.pcd").write_text(PCD.replace("F F F U", "F F F F"))
+    assert next(read(tmp_path / "a.pcd")).colors.tolist() == [[255, 0, 0], [0, 0, 255]]
+
+
+def test_a_binary_mesh_with_mixed_faces_and_deep_colour(tmp_path):
+    faces = "element face 2\nproperty list uchar uchar vertex_indices\nend_header\n"
+    header = PLY.partition("end_header")[0].replace("ascii", "binary_big_endian")
+    body = struct.pack(">3f3H", 0, 2, 3, 65535, 0, 256) * 2 + bytes([3, 0, 1, 0, 4, 0, 1, 0, 1, 10])
+    (tmp_path / "a.ply").write_bytes((header.replace("uchar", "ushort") + faces).encode() + body)
+    (frame,) = read(tmp_path / "a.ply")
+    assert (frame.points.tolist(), frame.colors.tolist()) == ([[0, 2, 3]] * 2, [[255, 0, 1]] * 2)
 
 
 REAL_CLOUDS = {

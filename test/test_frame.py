@@ -3,6 +3,7 @@ import pytest
 from sensor_messages import SHAPE, K
 
 from leo_ros import Frame, InputError
+from leo_ros.perception.object_map import ObjectMap
 
 DEPTH = np.ones(SHAPE)
 RGB = np.zeros((*SHAPE, 3), np.uint8)
@@ -68,3 +69,11 @@ def test_non_finite_points_leave_with_their_colours():
     frame = Frame.from_cloud(xyz, np.array([[1, 0, 0], [0, 0, 0], [0, 0, 0], [0, 0.5, 1]]))
     assert frame.points.tolist() == [[0, 0, 1], [1, 1, 1]]
     assert frame.colors.tolist() == [[255, 0, 0], [0, 128, 255]]
+
+
+def test_a_sliver_of_a_mask_gives_no_degenerate_box():
+    masks, objects = np.zeros((48, 64), int), ObjectMap()
+    masks[5:40, 10], masks[5:40, 30:50] = 1, 2
+    K = [[60, 0, 32], [0, 60, 24], [0, 0, 1]]
+    objects.update(Frame.from_rgbd(None, np.ones(masks.shape), K), masks)
+    assert min(thing.size.min() for thing in objects.scene().objects) > 1e-4

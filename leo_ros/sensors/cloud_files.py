@@ -14,6 +14,13 @@ from leo_ros.sensors import checks
 
 Cloud = tuple[np.ndarray, np.ndarray | None]
 HEADER_BYTES = 65536
+_PLY_TYPES = {
+    1: b"char uchar int8 uint8",
+    2: b"short ushort int16 uint16",
+    4: b"int uint float int32 uint32 float32",
+    8: b"double float64",
+}
+_PLY_SIZES = {name: size for size, names in _PLY_TYPES.items() for name in names.split()}
 
 
 def from_records(records: np.ndarray) -> Cloud:
@@ -41,7 +48,7 @@ def read_pcd(path: Path) -> Cloud:
     # The library refuses the version numbers before 0.7, whose layout is the same.
     data = re.sub(rb"(?m)^VERSION.*\n", b"", path.read_bytes(), count=1)
     if re.search(rb"(?m)^DATA\s+ascii", data[:HEADER_BYTES]):
-        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+        data = b"\n".join(map(b" ".join, _retyped([line.split() for line in data.splitlines()])))
     cloud = PointCloud.from_fileobj(io.BytesIO(data))  # type: ignore[arg-type]
     records = _complete(np.atleast_1d(cloud.pc_data), count)
     grid = cloud.metadata.height, cloud.metadata.width
@@ -53,12 +60,39 @@ def read_ply(path: Path) -> Cloud:
     from trimesh.exchange.ply import load_ply
 
     count = _stated_points(path, rb"^element\s+vertex\s+(\d+)")
-    with path.open("rb") as file:
-        mesh = load_ply(file, fix_texture=False, skip_materials=True)
+    file = io.BytesIO(_only_vertices(path.read_bytes(), count))
+    mesh = load_ply(file, fix_texture=False, skip_materials=True)
     vertices, colors = mesh.get("vertices", np.empty((0, 3))), mesh.get("vertex_colors")
     if any(values is not None and values.dtype == object for values in (vertices, colors)):
         raise InputError("damaged or truncated: a vertex lacks some of its values")
+    if colors is not None and colors.dtype.kind == "u" and colors.max(initial=0) > 255:
+        colors = colors >> 8  # Converted from LAS, which has 16 bits.
     return _complete(vertices, count), colors
+
+
+def _retyped(lines: list[list[bytes]]) -> list[list[bytes]]:
+    """Some writers declare `rgb` a float, as it is in memory, and print it as an integer."""
+    start = next(at for at, line in enumerate(lines) if line[:1] == [b"DATA"]) + 1
+    header = {line[0]: line for line in lines[:start] if line}
+    if b"rgb" in (fields := header.get(b"FIELDS", [])):
+        at = fields.index(b"rgb")
+        column = sum(map(int, header[b"COUNT"][1:at])) if b"COUNT" in header else at - 1
+        if all(line[column].isdigit() for line in lines[start:] if len(line) > column):
+            header[b"TYPE"][at] = b"U"
+    return lines
+
+
+def _only_vertices(data: bytes, count: int) -> bytes:
+    """The library refuses binary faces of mixed sizes, and any byte after the last element."""
+    if not (end := re.search(rb"(?m)^end_header\r?\n", data[:HEADER_BYTES])):
+        return data
+    preamble, first, *_ = re.split(rb"(?m)^(?=element\s)", data[: end.start()])
+    sizes = [_PLY_SIZES.get(kind, 0) for kind in re.findall(rb"(?m)^property\s+(\w+)", first)]
+    if b"format binary" not in preamble or first.split()[1] != b"vertex" or not all(sizes):
+        return data
+    return b"".join(
+        [preamble, first, memoryview(data)[end.start() : end.end() + count * sum(sizes)]]
+    )
 
 
 def _stated_points(path: Path, pattern: bytes) -> int:
