@@ -6,12 +6,12 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leo_ros.errors import InputError, ModelError, NotFound
+from leo_ros.errors import InputError, NotFound
 from leo_ros.models import catalog
 from leo_ros.models.leo.config import SceneConfig
 from leo_ros.models.leo.query import GOALS, MOTIONS, Query
@@ -19,17 +19,22 @@ from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
 from leo_ros.perception import archive, object_map
 from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.keyframes import Keyframes
 from leo_ros.perception.occupancy import Floor, Occupancy
+from leo_ros.perception.parts import Part
 from leo_ros.perception.scene import GLIMPSE, Scene, SceneObject
 from leo_ros.perception.vocabulary import words
 from leo_ros.profiles import Profile, load_profile
 from leo_ros.sensors.frame import Frame
 from leo_ros.skills import facts, manipulation
-from leo_ros.skills.check import checked
+from leo_ros.skills.check import checked, require_sure
 from leo_ros.skills.dialogue import Conversations
 from leo_ros.skills.driving import Limits
 from leo_ros.skills.focus import relevant
 from leo_ros.skills.grounding import Grounder
+from leo_ros.skills.inspection import Inspector, Parts
+from leo_ros.skills.opening import Look, Opening
+from leo_ros.skills.referring import Operation
 from leo_ros.skills.search import Search
 from leo_ros.skills.task import Task
 from leo_ros.skills.token_policy import TokenPolicy
@@ -42,8 +47,6 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 1000
 """Characters in one question or instruction."""
-_SURE = 0.6
-"""Nothing moves unless every decision about the sentence is at least this likely."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +70,8 @@ class Agent:
         self.recogniser = Recogniser(Siglip(self.profile.runtime))
         self._map, self._occupancy = object_map.ObjectMap(), Occupancy()
         self._frame: Frame | None = None
-        self._conversations = Conversations()
+        self._conversations, self._keyframes = Conversations(), Keyframes()
+        self.inspector = Inspector(self.profile, self.recogniser)
         self._mapping, self._thinking = threading.Lock(), threading.RLock()
 
     def observe(
@@ -83,6 +87,7 @@ class Agent:
             self._occupancy.check(frame)
             ids = self._map.update(frame, masks, ignore)
             self._occupancy.follow(frame, ignore)
+            self._keyframes.add(frame, ignore, self._map.viewpoint)
             self._frame = frame
         return ids
 
@@ -107,7 +112,7 @@ class Agent:
         """Forgets the map and all conversations."""
         with self._mapping:
             self._map.clear()
-            self._occupancy = Occupancy()
+            self._occupancy, self._keyframes = Occupancy(), Keyframes()
             self._frame, self._conversations = None, Conversations()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -127,7 +132,7 @@ class Agent:
                 self.recogniser.embeddings[shot.view] = shot.embedding
         with self._mapping:
             self._map.restore(saved)
-            self._occupancy = Occupancy(floor, saved.frame_id)
+            self._occupancy, self._keyframes = Occupancy(floor, saved.frame_id), Keyframes()
             self._frame, self._conversations = None, Conversations()
 
     def ask(
@@ -137,6 +142,7 @@ class Agent:
         conversation: str | None = "",
         object_id: int | None = None,
         check: bool = True,
+        parts: Parts | None = None,
     ) -> Answer:
         """Answers about the map, or about `scene`.
 
@@ -144,13 +150,21 @@ class Agent:
         """
         said = check_text(text)
         frame = self._frame if scene is None else None
-        if object_id is not None:
+        if object_id is not None and self.profile.object_model is not None:
             return self._ask_object(text, object_id, scene or self.scene(look=False), frame)
+        # Another scene's parts are not in this agent's frames.
+        parts = parts or (self.parts if scene is None else None)
         scene = scene or self.scene()
+        if object_id is not None:
+            ids = tuple(item.id for item in _chosen(scene, object_id, frame is not None))
+            reply = self._ask_parts(said, scene, parts or tuple, object_id)
+            return replace(reply or Answer(""), object_ids=ids)
         with self._thinking:
             memory = self._conversations[conversation]
             query, grounder, context = self._understand(said, scene, conversation)
             found = facts.gather(query, grounder, context.shapes)
+            if parts and not found.subjects and (reply := self._ask_parts(said, scene, parts)):
+                return reply
             choose = partial(relevant, grounder.graph, found)
             if check and query.intent in facts.COUNTED:
                 answer = found.statement  # The check would put this in place of anything else.
@@ -168,6 +182,30 @@ class Agent:
             self._conversations[conversation] = memory.after(query, ids, (text, answer))
         return Answer(answer, ids)
 
+    def parts(self, since: float | None = None) -> list[Part]:
+        """Every candidate part in the recent frames, or in those stamped `since`, best first."""
+        with self._mapping:
+            keyframes, scene = self._keyframes.newest_first(since), self._map.scene()
+        return self.inspector.survey(keyframes, scene)
+
+    def ground(
+        self, text: str, scene: Scene | None = None, parts: Parts | None = None
+    ) -> list[Part]:
+        """The parts that a sentence means. `parts` stands in for the method of that name."""
+        said = check_text(text)
+        with self._thinking:
+            if self.profile.head == "tokens" and parts is None:
+                return self.inspector.write(said, self._keyframes.newest_first())
+            return self.inspector.ground(said, scene or self.scene(look=False), parts or self.parts)
+
+    def operation(
+        self, text: str, scene: Scene | None = None, parts: Parts | None = None
+    ) -> Operation | None:
+        """The door, drawer or lid that a sentence asks to open or close; None if it does not."""
+        said, scene = check_text(text), scene or self.scene(look=False)
+        with self._thinking:
+            return self.inspector.operation(said, scene, parts or self.parts)
+
     def act(
         self, text: str, scene: Scene | None = None, conversation: str | None = ""
     ) -> manipulation.Action | None:
@@ -180,17 +218,29 @@ class Agent:
         scene: Scene | None = None,
         conversation: str | None = "",
         tool: Tool | None = None,
-    ) -> Task:
-        """Reads an instruction once, and settles which objects it means."""
+        parts: Look | None = None,
+    ) -> Task | Opening:
+        """Reads an instruction once, and settles which objects, or which part, it means."""
         said = check_text(text)
-        scene = scene or self.scene()
+        scene, look = scene or self.scene(), parts or self.parts
+        try:
+            return self._carrying(said, scene, conversation, tool)
+        except (InputError, NotFound):
+            seen = cache(lambda: look(None))
+            if (meant := self.operation(text, scene, seen)) is None:
+                raise
+        return Opening(meant.verb, meant.part, seen(), look, tool)
+
+    def _carrying(
+        self, said: list[str], scene: Scene, conversation: str | None, tool: Tool | None
+    ) -> Task:
         with self._thinking:
             query, grounder, _ = self._understand(said, scene, conversation)
             if query.intent in ("unsupported", "several"):
                 raise InputError(facts.remark(query.intent))
             if query.intent not in MOTIONS:
                 raise InputError("That does not ask me to move anything.")
-            _require_sure(query)
+            require_sure(query.confidence)
             motion: Callable[..., manipulation.Action | None] = manipulation.motion
             if self.profile.head == "tokens":
                 motion = TokenPolicy(self._head(self.nano.write_step, said))
@@ -214,7 +264,7 @@ class Agent:
             query, grounder, _ = self._understand(said, scene, conversation)
         if query.intent not in GOALS or not query.thing.terms:
             raise InputError("That does not name a thing to go to.")
-        _require_sure(query)
+        require_sure(query.confidence)
         search = Search(query.thing, self.recogniser, radius, grounder.previous)
         if self.profile.head == "pointer":
             return search
@@ -253,26 +303,27 @@ class Agent:
 
         return call
 
+    def _ask_parts(
+        self, said: list[str], scene: Scene, parts: Parts, object_id: int | None = None
+    ) -> Answer | None:
+        with self._thinking:
+            if (found := self.inspector.answer(said, scene, parts, object_id)) is None:
+                return None
+        ids = tuple(sorted({part.object_id for part in found.parts} - {0}))
+        boxes = np.reshape([part.corners for part in found.parts], (-1, 8, 3))
+        return Answer(found.statement, ids, boxes)
+
     def _ask_object(self, text: str, object_id: int, scene: Scene, frame: Frame | None) -> Answer:
-        chosen = [item for item in scene.objects if object_id in (0, item.id)]
+        chosen = _chosen(scene, object_id, frame is not None)
         if object_id == 0 and frame is not None:
             points, colors = frame.points, frame.colors
             if frame.camera_to_world is not None:
                 points = points @ frame.camera_to_world[:3, :3].T + frame.camera_to_world[:3, 3]
-        elif chosen:
+        else:
             points = np.concatenate([item.points for item in chosen])
             colored = [item.colors for item in chosen if item.colors is not None]
             colors = np.concatenate(colored) if len(colored) == len(chosen) else None
-        else:
-            raise NotFound(
-                f"The map has no object {object_id}." if object_id else "The map is empty."
-            )
         with self._thinking:
-            if self._object_model is None:
-                raise ModelError(
-                    f"The profile '{self.profile.name}' has no object model. Name the object in "
-                    "the question instead, or use the profile 'workstation' or 'jetson'."
-                )
             reply = self._object_model.answer(text, points, colors, scene.viewpoint)
         return Answer(reply.text, tuple(item.id for item in chosen), reply.boxes)
 
@@ -285,9 +336,12 @@ class Agent:
         return query, Grounder(graph, self.recogniser, memory.ids), context
 
 
-def _require_sure(query: Query) -> None:
-    if query.confidence < _SURE:
-        raise InputError("I am not sure what that instruction means. Please reword it.")
+def _chosen(scene: Scene, object_id: int, seen: bool = False) -> list[SceneObject]:
+    """That object, or all for 0, which may be none if something was `seen` nonetheless."""
+    chosen = [item for item in scene.objects if object_id in (0, item.id)]
+    if not chosen and (object_id or not seen):
+        raise NotFound(f"The map has no object {object_id}." if object_id else "The map is empty.")
+    return chosen
 
 
 def check_text(text: str) -> list[str]:

@@ -36,7 +36,11 @@ def base_model(config: Any, dtype: torch.dtype, attention: str = "sdpa") -> tupl
 
 
 def write(path: Path, weights: Weights, config: Any) -> None:
-    tensors = {name: x.half() if x.is_floating_point() else x for name, x in weights.items()}
+    """In half precision, but for variances, which can outgrow it."""
+    tensors = {
+        name: x.half() if x.is_floating_point() and not name.endswith("_var") else x
+        for name, x in weights.items()
+    }
     header = {"format": FORMAT, "config": TypeAdapter(type(config)).dump_json(config).decode()}
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(safetensors.torch.save(tensors, header))

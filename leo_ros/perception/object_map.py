@@ -63,6 +63,10 @@ class ObjectMap:
             objects, latest = tuple(track.snapshot() for track in shown), self._latest
         return Scene(objects, latest.viewpoint, latest.stamp, latest.frame_id)
 
+    @property
+    def viewpoint(self) -> np.ndarray:
+        return self._latest.viewpoint
+
     def export(self) -> SavedObjects:
         """The objects that are shown, for `perception.archive`."""
         with self._lock:

@@ -62,6 +62,7 @@ class Part:
     score: float = 1.0
     """From 0 to 1: how sure the model is of the part and its box."""
     color: str = ""
+    up: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]), repr=False)
     object_id: int = 0
     """The mapped object that it belongs to, or 0."""
     grasp: Pose | None = None
@@ -98,4 +99,5 @@ class Part:
 
     def moved(self, motion: np.ndarray) -> Part:
         """After a rigid 4x4 motion. Parents and grasps are found afterwards."""
-        return replace(self, box=self.box.moved(motion), joint=self.joint.moved(motion))
+        box, joint = self.box.moved(motion), self.joint.moved(motion)
+        return replace(self, box=box, joint=joint, up=motion[:3, :3] @ self.up)

@@ -1,14 +1,22 @@
-"""The paper's scene-graph refinement, applied to live answers."""
+"""Checks on what the model says: the paper's scene-graph refinement, and its own doubt."""
 
 from __future__ import annotations
 
 from functools import cache
 
+from leo_ros.errors import InputError
 from leo_ros.models.leo.nano_inputs import SHAPES
 from leo_ros.perception.vocabulary import vocabulary, words
 from leo_ros.skills.facts import Facts
 
 _SIDES = ("left", "right", "front", "behind", "ahead", "under", "no", "nothing")
+_SURE = 0.6
+"""Nothing moves unless every decision about the sentence is at least this likely."""
+
+
+def require_sure(confidence: float) -> None:
+    if confidence < _SURE:
+        raise InputError("I am not sure what that instruction means. Please reword it.")
 
 
 @cache

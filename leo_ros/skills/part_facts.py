@@ -9,6 +9,7 @@ import numpy as np
 
 from leo_ros.models.shapellm.nano.request import Request
 from leo_ros.perception.parts import PANELS, Part
+from leo_ros.perception.vocabulary import words
 from leo_ros.skills import referring
 
 COUNTED = ("count", "exists", "where")
@@ -39,17 +40,25 @@ def gather(request: Request, parts: Sequence[Part], viewpoint: np.ndarray, name:
             places = (", ".join(f"{x:.2f}" for x in part.box.center) for part in found[:6])
             seen += f", at ({'), ('.join(places)}){' and elsewhere' * (len(found) > 6)}"
         return Facts(f"{'Yes. ' * (request.intent == 'exists')}{seen}.", (), tuple(found))
-    steps = dict.fromkeys(_use(part, parts, viewpoint[:3, 2]) for part in found)
+    steps = dict.fromkeys(_use(part, parts) for part in found)
     notes = tuple(word for step in list(steps)[:3] for word in step[1:])
     return Facts(" ".join(step[0] for step in list(steps)[:3]), notes, tuple(found))
 
 
-def _use(part: Part, parts: Sequence[Part], up: np.ndarray) -> tuple[str, ...]:
+def checked(answer: str, facts: Facts) -> str:
+    """The LLM's answer if it says every note, in order, and no other number; else the statement."""
+    said, truth = words(answer), words(facts.statement)
+    claims = {*words(" ".join(facts.notes)), *(word for word in said if word.isdigit())}
+    same = [word for word in said if word in claims] == [word for word in truth if word in claims]
+    return answer if same and len(said) < 2 * len(truth) else facts.statement
+
+
+def _use(part: Part, parts: Sequence[Part]) -> tuple[str, ...]:
     """A sentence, then its notes."""
     if part.category.endswith("fixed_handle"):
         if part.parent is None:
             return "Grasp the handle.", "handle"
-        return _use(part.parent, parts, up)
+        return _use(part.parent, parts)
     if part.label not in PANELS:
         verb = "Press" if part.label == "button" else "Turn"
         return f"{verb} the {part.label}.", part.label
@@ -60,7 +69,7 @@ def _use(part: Part, parts: Sequence[Part], up: np.ndarray) -> tuple[str, ...]:
     )
     # The way that a part goes when half open, as seen from before it.
     way = part.axis if part.motion == "slide" else np.cross(part.axis, outward)
-    right = np.cross(up, outward)
+    up, right = part.up, np.cross(part.up, outward)
     if part.motion == "slide" and abs(way @ outward) > 0.7:
         move = "lift it off" if part.label == "lid" else "pull it straight out"
     else:

@@ -81,10 +81,12 @@ class _Layout:
         front = sum(
             box.axes[:, 2] * p.score**2 * box.size[:2].prod() for p, box in self._shut.items()
         )
-        self._up = viewpoint[:3, 2]
+        self._up = parts[0].up
         right = np.cross(self._up, front)
         level = np.linalg.norm(right) < 0.3 * np.linalg.norm(front) + 1e-12
-        self._right = -viewpoint[:3, 1] if level else right / np.linalg.norm(right)
+        if level:  # Parts on top have no front, so the sensor's left counts.
+            right = -viewpoint[:3, 1] if viewpoint[:3, 2] @ self._up > 0.9 else -np.eye(3)[1]
+        self._right = right / np.linalg.norm(right)
 
     @staticmethod
     def _closed(part: Part) -> Box:

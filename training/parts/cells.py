@@ -140,6 +140,12 @@ def losses(head: DenseHead, chosen: Sequence[Example]) -> dict[str, Tensor]:
     least, most = truth[:, :3], truth[:, 3:6]
     size = most - least
     error = ((low - least).abs() + (high - most).abs()) / (size + size.new_tensor([1, 1, 0.004]))
+    # On its own, that error hardly pulls at a box that is far too small.
+    reach = [
+        torch.hstack([cells.MARGIN - a[:, :2], cells.MARGIN + b[:, :2], (b - a)[:, 2:]])
+        for a, b in ((low, high), (least, most))
+    ]
+    ratio = (reach[0].clamp(1e-4) / reach[1].clamp(1e-3)).log().abs()
     with torch.no_grad():
         shared = (torch.minimum(high, most) - torch.maximum(low, least)).clamp(0).prod(1)
         overlap = shared / ((high - low).clamp(0).prod(1) + size.prod(1) - shared)
@@ -156,7 +162,7 @@ def losses(head: DenseHead, chosen: Sequence[Example]) -> dict[str, Tensor]:
     )
     return {
         "class": weight @ F.cross_entropy(output[:, cells.CLASS], classes.long(), reduction="none"),
-        "box": 2 * share @ (2 * error).log1p().sum(1),
+        "box": share @ (1.5 * (2 * error).log1p().sum(1) + 0.8 * ratio.sum(1)),
         "joint": share @ joint / 2,
         "quality": weight @ logit(output[:, cells.QUALITY], quality, reduction="none") / 2,
     }

@@ -37,18 +37,17 @@ def language(out: Path, checkpoints: Path, steps: int, matching: bool) -> None:
     config = LanguageConfig()
     model = ShapeNano(config, *packs.base_model(config, cpu_dtype(), "eager"))
     sampler, recon, state = Sampler.of(model.tokenizer), model.recon, model.own_tensors()
-    run = partial(loop.run, state=state, folder=checkpoints, on_save=lambda: model.save(out))
     objects, taught = share(8), share(32)
-    run(
-        loop.from_nothing(
-            "reconstruct", share(40), 2e-3, recon, partial(shapes.reconstruct, recon, objects)
-        )
-    )
-    run(
-        loop.from_nothing(
-            "distil", share(16), 2e-3, recon, partial(shapes.distil, recon, taught, matching)
-        )
-    )
+
+    def run(stage: loop.Stage) -> None:
+        loop.run(stage, state, checkpoints, lambda: model.save(out))
+
+    reading = partial(talk.read, model, sampler)
+    run(loop.from_nothing("read", share(10), 2e-3, model.reader, reading))
+    rebuilding = partial(shapes.reconstruct, recon, objects)
+    run(loop.from_nothing("reconstruct", share(40), 2e-3, recon, rebuilding))
+    distilling = partial(shapes.distil, recon, taught, matching)
+    run(loop.from_nothing("distil", share(16), 2e-3, recon, distilling))
     recon.eval()
     projector = list(model.projector.parameters())
     adapters = [p for p in model.llm_model.parameters() if p.requires_grad]
@@ -56,16 +55,6 @@ def language(out: Path, checkpoints: Path, steps: int, matching: bool) -> None:
     run(loop.Stage("align", share(80), 2e-3, projector, partial(talk.align, model, objects)))
     for parameter in adapters:
         parameter.requires_grad_()
-    run(
-        loop.Stage(
-            "tune",
-            share(20),
-            1e-3,
-            projector + adapters,
-            partial(talk.tune, model, sampler, objects),
-        )
-    )
-    run(
-        loop.from_nothing("read", share(10), 2e-3, model.reader, partial(talk.read, model, sampler))
-    )
+    tuning = partial(talk.tune, model, sampler, objects)
+    run(loop.Stage("tune", share(20), 1e-3, projector + adapters, tuning))
     model.save(out)

@@ -15,7 +15,8 @@ from leo_ros.models.shapellm import inputs
 from leo_ros.models.shapellm.nano import request
 from leo_ros.models.shapellm.nano.model import BOXING, NAMING, ShapeNano
 from leo_ros.models.speaker import Pieces
-from leo_ros.perception.vocabulary import words
+from leo_ros.perception.parts import LABELS
+from leo_ros.perception.vocabulary import plural, words
 from leo_ros.skills import part_facts, referring
 
 from .. import packing, wording
@@ -23,6 +24,8 @@ from ..samples import Sampler
 from ..wording import Sentence
 from . import shapes
 
+_PART_WORDS = {"open", "close", "shut", *LABELS.values(), *map(plural, LABELS.values())}
+"""A sentence of the scene model's grammar that has none of these is not about parts."""
 Turn = tuple[Sequence[str], Sequence[str], str]
 """The words of a question, the notes, and the answer."""
 
@@ -43,17 +46,10 @@ def read(model: ShapeNano, sampler: Sampler, rng: Random) -> Iterator[dict[str, 
     """The layers under the reader are frozen, so only the head learns."""
 
     def draw() -> Sentence:
-        if rng.random() < 0.88:
+        if rng.random() < 0.82:
             return wording.roughen(sentence("parts", sampler, rng), rng)
         said = sampler.pointing(rng).sentence
-        if said.choices["intent"] in (
-            "where",
-            "describe",
-            "count",
-            "exists",
-            "unsupported",
-            "scene",
-        ):
+        if said.choices["intent"] in ("describe", "scene") or _PART_WORDS.intersection(said.words):
             return draw()
         choices = {name: options[0] for name, options in request.CHOICES.items()}
         return Sentence(said.words, ["none"] * len(said.words), choices)

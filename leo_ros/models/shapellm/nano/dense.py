@@ -26,7 +26,7 @@ class _Convolution(nn.Module):
         self.norm, self.size, self.stride = nn.BatchNorm2d(outputs), size, stride
 
     def forward(self, x: Tensor) -> Tensor:
-        kernel = self.weight.unflatten(1, (self.size, self.size, -1)).permute(0, 3, 1, 2)
+        kernel = self.weight.view(len(self.weight), self.size, self.size, -1).permute(0, 3, 1, 2)
         return self.norm(F.conv2d(x, kernel, None, self.stride, (self.size - 1) // 2)).relu_()
 
 
@@ -66,10 +66,15 @@ class DenseHead(nn.Module):
         for layer in self.down:
             levels.append(layer(levels[-1]))
         x = levels.pop()
-        tokens = x.flatten(2).mT + self.place + self.facts[1](facts)[:, None]
+        tokens = x.flatten(2).transpose(1, 2) + self.place + self.facts[1](facts)[:, None]
         for block in self.blocks:
             tokens = block(tokens)
-        x = tokens.to(x).unflatten(1, x.shape[2:]).permute(0, 3, 1, 2)
+        x = (
+            F.layer_norm(tokens, tokens.shape[-1:])
+            .to(x)
+            .reshape(-1, *x.shape[2:], x.shape[1])
+            .permute(0, 3, 1, 2)
+        )
         for narrow, layer in zip(reversed(self.narrow), reversed(self.up), strict=True):
             x = layer(F.interpolate(narrow(x), scale_factor=2.0) + levels.pop())
         return self.out(x).permute(0, 2, 3, 1)

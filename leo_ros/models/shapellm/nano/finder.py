@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from leo_ros.errors import InputError
 from leo_ros.models import runtime
 from leo_ros.models.cache import built_apart, digest
 from leo_ros.models.runtime import RuntimeSettings, Session
@@ -17,7 +16,6 @@ from leo_ros.models.shapellm.nano.facades import Subject
 from leo_ros.models.sources import locate
 from leo_ros.perception.parts import Part
 
-FEWEST_POINTS = 200
 _FRONTAL = 0.02
 """A facade in which less than this faces the viewer can hold no part."""
 
@@ -34,8 +32,6 @@ class PartFinder:
         self, points: np.ndarray, colors: np.ndarray | None = None, eye: np.ndarray | None = None
     ) -> list[Part]:
         """Candidates, best first, among one object's (N, 3) points, z up and seen from `eye`."""
-        if len(points) < FEWEST_POINTS:
-            raise InputError(f"The object has {len(points)} points; parts need {FEWEST_POINTS}.")
         subject = Subject(points, colors)
         facades = [x for x in map(subject.facade, subject.seen_from(eye)) if x.frontal > _FRONTAL]
         found: list[Part] = []
