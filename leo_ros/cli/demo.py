@@ -7,13 +7,20 @@ from leo_ros.cli.common import Output
 from leo_ros.errors import InputError
 
 HOUSE = 1001
-QUESTION = "How many bowls are there?"
-INSTRUCTIONS = {"tabletop": "Put the red block in the green bowl.", "navigation": "Find a bed."}
+QUESTIONS = {
+    "tabletop": "How many bowls are there?",
+    "drawers": "Where is the handle of the top drawer?",
+}
+INSTRUCTIONS = {
+    "tabletop": "Put the red block in the green bowl.",
+    "drawers": "Open the top drawer.",
+    "navigation": "Find a bed.",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", nargs="?", choices=INSTRUCTIONS, default="tabletop")
-    parser.add_argument("--question", metavar="TEXT", help="on the tabletop")
+    parser.add_argument("--question", metavar="TEXT", help="on the tabletop, or at the drawers")
     parser.add_argument("--instruction", metavar="TEXT")
     parser.add_argument("--seed", type=common.at_least(0), metavar="S", help="of the house")
     parser.add_argument(
@@ -27,12 +34,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    foreign = "seed" if args.kind == "tabletop" else "question"
+    foreign = "seed" if args.kind in QUESTIONS else "question"
     if getattr(args, foreign) is not None:
         raise InputError(f"the {args.kind} demo takes no --{foreign}")
     if args.instruction is None:
         args.instruction = INSTRUCTIONS[args.kind]
-    return _tabletop(args) if args.kind == "tabletop" else _navigation(args)
+    return _arm(args) if args.kind in QUESTIONS else _navigation(args)
 
 
 def _navigation(args: argparse.Namespace) -> Output:
@@ -59,12 +66,13 @@ def _navigation(args: argparse.Namespace) -> Output:
     return Output(value, text)
 
 
-def _tabletop(args: argparse.Namespace) -> Output:
-    args.question = QUESTION if args.question is None else args.question
+def _arm(args: argparse.Namespace) -> Output:
+    args.question = QUESTIONS[args.kind] if args.question is None else args.question
     demo = common.load("leo_ros.nodes.demo")
     animation = args.out.with_suffix(".gif")
-    scene, reply, step, steps = demo.run_demo(
-        args.question, args.instruction, args.out, animation, args.profile
+    task = "chest" if args.kind == "drawers" else "demo"
+    scene, reply, step, steps, parts = demo.run_demo(
+        args.question, args.instruction, args.out, animation, args.profile, task
     )
     objects, answer = common.objects_output(scene), common.answer_output(reply)
     action = common.action_output(step, scene)
@@ -78,8 +86,12 @@ def _tabletop(args: argparse.Namespace) -> Output:
         "picture": str(args.out),
         "animation": str(animation),
     }
+    said = answer.text
+    if args.kind == "drawers":
+        found = common.parts_output(parts, scene.frame_id)
+        value["parts"], said = found.value["parts"], f"{said}\nGrounded:    {found.text}"
     text = (
-        f"{objects.text}\n\nQuestion:    {args.question}\nAnswer:      {answer.text}\n\n"
+        f"{objects.text}\n\nQuestion:    {args.question}\nAnswer:      {said}\n\n"
         f"Instruction: {args.instruction}\nAction:      {action.text}\n"
         f"Result:      done after {steps} motion{'s' * (steps != 1)} of the arm\n\n"
         f"Picture:     {args.out}\nAnimation:   {animation}"

@@ -7,26 +7,30 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from geometry_msgs.msg import PoseStamped
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
+from visualization_msgs.msg import MarkerArray
 
 from leo_ros.action import Manipulate, Navigate
 from leo_ros.agent import Agent, Answer, check_text
 from leo_ros.errors import InputError, ModelError
 from leo_ros.models import runtime
-from leo_ros.nodes import arm_messages, convert, navigation
-from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, run
+from leo_ros.nodes import arm_messages, convert, navigation, part_messages
+from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, latched, run
 from leo_ros.nodes.handling import Handling
+from leo_ros.nodes.markers import part_markers
+from leo_ros.nodes.part_input import PartInput
 from leo_ros.nodes.scene_input import SceneInput
 from leo_ros.nodes.settings import AgentSettings
 from leo_ros.nodes.transform_input import TransformInput
 from leo_ros.perception.scene import Scene
 from leo_ros.skills.arm import Code, Failure, code_of
 from leo_ros.skills.loop import MAX_STEPS, Feedback, Manipulator, Result
-from leo_ros.srv import Ask, PutBack
+from leo_ros.srv import Ask, GroundPart, PutBack
 
 T = TypeVar("T")
 MAX_WAITING = 32
@@ -45,6 +49,7 @@ class AgentNode(BaseNode):
         settings = self.read_settings(AgentSettings)
         self._agent = Agent(settings.profile)
         self._scenes = SceneInput(self, settings)
+        self._parts = PartInput(self, settings.scene_timeout)
         self._resets = 0
         self._model_state = WARN, "loading"
 
@@ -58,11 +63,15 @@ class AgentNode(BaseNode):
         self._places = self.create_publisher(PoseStamped, "leo/place_pose", 1)
         group = ReentrantCallbackGroup()
         self.create_service(Ask, "leo/ask", self._on_ask, callback_group=group)
+        self._markers = self.create_publisher(MarkerArray, "leo/part_markers", latched())
+        self.create_service(GroundPart, "leo/ground_part", self._on_ground, callback_group=group)
         checks = {"model": self._model_health, "scene": self._scene_health}
         self._handling = self._navigation = None
         transforms = TransformInput(self) if {settings.arm, settings.base} != {"none"} else None
         if transforms and settings.arm != "none":
-            self._handling = Handling(self, settings, self._agent, self._scenes, transforms)
+            self._handling = Handling(
+                self, settings, self._agent, self._scenes, self._parts, transforms
+            )
             self.create_service(PutBack, "leo/put_back", self._on_put_back, callback_group=group)
             checks["arm"] = self._arm_health
         if transforms and settings.base != "none":
@@ -94,9 +103,11 @@ class AgentNode(BaseNode):
         since = time.monotonic()
 
         def ask() -> Answer:
+            scene = self._scene(since, canceled := threading.Event(), fresh=False)
             return self._agent.ask(
                 request.question,
-                scene=self._scene(since, threading.Event(), fresh=False),
+                scene=scene,
+                parts=partial(self._parts.fetch, scene.frame_id, canceled),
                 conversation=request.conversation or None,
                 object_id=request.object_id or None,
             )
@@ -109,6 +120,28 @@ class AgentNode(BaseNode):
         else:
             response.answer = answer.text
             response.object_ids = [int(id) for id in answer.object_ids]
+        return response
+
+    async def _on_ground(self, request: Any, response: Any) -> Any:
+        since = time.monotonic()
+
+        def ground() -> None:
+            scene = self._scene(since, canceled := threading.Event(), fresh=False)
+            response.header = convert.header(scene.stamp, scene.frame_id)
+            self._markers.publish(part_markers((), response.header))
+            fetch = partial(self._parts.fetch, scene.frame_id, canceled)
+            parts = self._agent.ground(request.text, scene, fetch)
+            if self._handling and (frame_id := self._handling.arm.announced_frame):
+                parts = self._handling.parts_for_arm(parts, scene)
+                response.header.frame_id = frame_id
+            response.parts = part_messages.write(parts)
+            self._markers.publish(part_markers(parts, response.header))
+
+        try:
+            check_text(request.text)
+            await self._queue(ground)
+        except Exception as error:
+            response.status = self._failure(error)
         return response
 
     async def _on_manipulate(self, handle: Any) -> Any:
@@ -145,7 +178,9 @@ class AgentNode(BaseNode):
         def act() -> Any:
             scene = self._scene(since, canceled, fresh=True)
             handle.publish_feedback(Manipulate.Feedback(stage="decide"))
-            return scene, self._agent.act(goal.instruction, scene, goal.conversation or None)
+            parts = partial(self._parts.fetch, scene.frame_id, canceled)
+            task = self._agent.task(goal.instruction, scene, goal.conversation or None, None, parts)
+            return scene, task.first
 
         handle.publish_feedback(Manipulate.Feedback(stage="look"))
         scene, action = await self._queue(act, canceled)

@@ -11,16 +11,18 @@ import PIL.Image
 from sensor_msgs.msg import Image
 
 from leo_ros.agent import Answer, check_text
-from leo_ros.nodes import arm_messages, convert
+from leo_ros.nodes import arm_messages, convert, part_messages
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe
 from leo_ros.nodes.local import Processes, private_domain
 from leo_ros.perception import overlay
+from leo_ros.perception.parts import Part
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors import messages
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim.animation import Film
 from leo_ros.sim.demo import CAMERA
+from leo_ros.sim.openings import chest
 from leo_ros.skills.manipulation import Action
 
 PATIENCE = 1800.0
@@ -36,14 +38,22 @@ class Outcome(NamedTuple):
     action: Action | None
     """The first motion; None if there was nothing to do."""
     steps: int
+    parts: list[Part]
+    """Those that the question names, at the chest of drawers."""
 
 
 def run_demo(
-    question: str, instruction: str, picture: Path, animation: Path, profile: str
+    question: str,
+    instruction: str,
+    picture: Path,
+    animation: Path,
+    profile: str,
+    task: str = "demo",
 ) -> Outcome:
+    """`task` is the simulator's: "demo", or "chest", where the question is grounded too."""
     for text in (question, instruction):
         check_text(text)
-    nodes = describe(_ARGUMENTS | _BUSY_MACHINE | {"profile": profile})
+    nodes = describe(_ARGUMENTS | _BUSY_MACHINE | {"profile": profile, "task": task})
     with (
         private_domain(),
         Processes(nodes) as processes,
@@ -54,6 +64,7 @@ def run_demo(
         progress("the camera is mapped; loading the models (a first run downloads about 1 GB)")
         response = convert.require(client.ask(question))
         answer = Answer(response.answer, tuple(response.object_ids))
+        parts = part_messages.read(client.ground(question).parts) if task == "chest" else []
         seen, scene = _next(client, "leo/overlay"), convert.scene_from_message(client.scene)
         film = Film()
         film.caption = question, f"Answer: {answer.text}"
@@ -62,11 +73,12 @@ def run_demo(
         result, action = _carry_out(client, instruction, film)
     film.save(animation)
     # The overlay already shows the objects; the poses and the words go on top of it.
-    canvas = Frame.from_rgbd(seen, np.ones(seen.shape[:2]), CAMERA.K, CAMERA.pose)
+    camera = chest().camera if task == "chest" else CAMERA
+    canvas = Frame.from_rgbd(seen, np.ones(seen.shape[:2]), camera.K, camera.pose)
     caption = f"Question: {question}\nAnswer: {answer.text}\nInstruction: {instruction}"
-    drawn = overlay.draw(canvas, np.zeros(canvas.shape, np.int32), action=action, caption=caption)
+    drawn = overlay.draw(canvas, np.zeros(canvas.shape, np.int32), None, action, caption, parts)
     PIL.Image.fromarray(drawn).save(picture)
-    return Outcome(scene, answer, action, result.steps)
+    return Outcome(scene, answer, action, result.steps, parts)
 
 
 def _carry_out(client: Client, instruction: str, film: Film) -> tuple[Any, Action | None]:

@@ -21,7 +21,7 @@ from leo_ros import msg
 from leo_ros.agent import Agent
 from leo_ros.errors import InputError
 from leo_ros.models import runtime
-from leo_ros.nodes import base_messages, convert
+from leo_ros.nodes import base_messages, convert, part_messages
 from leo_ros.nodes.arm_input import ArmInput
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, Worker, latched, run
 from leo_ros.nodes.camera_input import SILENCE, CameraInput
@@ -35,7 +35,7 @@ from leo_ros.sensors import body
 from leo_ros.sensors.capture import Capture
 from leo_ros.sensors.frame import Frame
 from leo_ros.skills.arm import Code, Failure, code_of
-from leo_ros.srv import MapFile
+from leo_ros.srv import FindParts, MapFile
 
 RETRY_SECONDS = 10.0
 
@@ -82,6 +82,10 @@ class PerceptionNode(BaseNode):
         )
         self.create_service(
             MapFile, "leo/load_map", self._on_load, callback_group=ReentrantCallbackGroup()
+        )
+        self._surveyor = ThreadPoolExecutor(1)
+        self.create_service(
+            FindParts, "leo/parts", self._on_parts, callback_group=ReentrantCallbackGroup()
         )
         checks = {"camera": self._camera_health, "labels": self._label_health}
         if settings.map_file:
@@ -225,7 +229,7 @@ class PerceptionNode(BaseNode):
             self._store.save(request.path)
             return ""
 
-        return await self._file(save, response)
+        return await self._serve(self._filer, save, response)
 
     async def _on_load(self, request: Any, response: Any) -> Any:
         def load() -> str:
@@ -234,11 +238,25 @@ class PerceptionNode(BaseNode):
             self._labeller.submit(None)
             return note
 
-        return await self._file(load, response)
+        return await self._serve(self._filer, load, response)
 
-    async def _file(self, work: Callable[[], str], response: Any) -> Any:
+    async def _on_parts(self, request: Any, response: Any) -> Any:
+        def survey() -> str:
+            maps, latest = self._maps, self._latest
+            if latest is None:
+                raise Failure(Code.NO_SCENE, "Parts are found in camera frames, and none has come.")
+            parts = self._agent.parts(request.since or None)
+            if maps != self._maps:
+                raise Failure(Code.STALE_SCENE, "The map was reset meanwhile.")
+            response.header = convert.header(latest[0].stamp, latest[0].frame_id)
+            response.parts = part_messages.write(parts)
+            return ""
+
+        return await self._serve(self._surveyor, survey, response)
+
+    async def _serve(self, pool: ThreadPoolExecutor, work: Callable[[], str], response: Any) -> Any:
         try:
-            response.status = convert.status(Code.DONE, await self._jobs.run(self._filer, work))
+            response.status = convert.status(Code.DONE, await self._jobs.run(pool, work))
         except Exception as error:
             code = code_of(error, Code.INTERNAL_ERROR)
             response.status = convert.status(code, self.explain(error))

@@ -75,4 +75,5 @@ def _joint(name: str, link: Link, vertices: np.ndarray, drag: float) -> str:
             diaginertia="{numbers([inertia] * 3)}"/>
         <joint name="{name}" type="{joint.motion}" axis="{numbers(joint.axis)}"
             pos="{numbers(joint.pivot)}" range="{-joint.opened} {travel - joint.opened}"
-            solreflimit=".008 1" frictionloss="{drag * radius}" damping="{drag * radius**2}"/>"""
+            solreflimit=".008 1" solreffriction=".008 1" solimpfriction=".999 .9999 .001"
+            frictionloss="{drag * radius}" damping="{drag * radius**2}"/>"""

@@ -14,7 +14,6 @@ from leo_ros.skills.tools import Gripper
 _STANDOFF = 0.09
 """How far before the handle the straight approach starts, and the retreat ends."""
 _OFF_HANDLE = 0.05
-_TOO_FAR = Code.OUTSIDE_WORKSPACE, Code.UNREACHABLE
 _LENGTHS = 3
 """How many lengths of a stroke are tried, from the whole to the least that will do."""
 _STUCK = 0.6
@@ -35,7 +34,7 @@ class Pulling(Motions):
                 try:
                     _check(self.arm, each, around.scene, load)
                 except Failure as failure:
-                    if failure.code not in _TOO_FAR:
+                    if failure.code not in (Code.OUTSIDE_WORKSPACE, Code.UNREACHABLE):
                         raise
                     refusals.append(failure)
                 else:
@@ -66,12 +65,7 @@ class Pulling(Motions):
         """Of the handle, wherever it is now."""
         self._stage("detach")
         held = self.arm.pose()
-        try:
-            self._let_go(held.backed_off(_STANDOFF), guarded=True)
-        except Failure as failure:  # The part may have led it nearer to the base than planned.
-            if failure.code not in _TOO_FAR:
-                raise
-            self._slide(held.backed_off(_OFF_HANDLE + 0.005), guarded=True)
+        self._let_go(held.backed_off(_STANDOFF), guarded=True)
         if np.linalg.norm(self.arm.pose().position - held.position) < _OFF_HANDLE:
             raise Failure(Code.ARM_FAULT, "The hand is caught at the handle; free it.")
 
@@ -88,7 +82,7 @@ class Pulling(Motions):
 
 def _check(arm: Arm, stroke: Stroke, scene: Scene, load: Load) -> None:
     # The true end lies a little off the planned one, so the retreat is checked with room to spare.
-    before, after = stroke.pick.backed_off(_STANDOFF), stroke.path[-1].backed_off(1.25 * _STANDOFF)
+    before, after = stroke.pick.backed_off(_STANDOFF), stroke.path[-1].backed_off(1.4 * _STANDOFF)
     arm.workspace.check([before, *stroke.path, after])
     held = (Leg(pose, True, loaded=True) for pose in stroke.path[1:])
     arm.prepare(scene, [Leg(before, False), Leg(stroke.pick, True), *held, Leg(after, True)], load)
