@@ -149,6 +149,17 @@ def test_a_start_offset_keeps_what_was_sent_once_before_it(stream):
         list(playback)
 
 
+@pytest.mark.parametrize("start", [0, 30])
+def test_a_static_transform_that_is_sent_anew_holds_from_then_on(tmp_path, start):
+    records = [("/depth/camera_info", build.info(), 1)]
+    for t, height in ((1, 1), (5, 2), (40, 0), (50, 3)):
+        records += [("/tf_static", build.tf("odom", "optical", (0, 0, height)), t)] * bool(height)
+        records += [("/depth/image", build.image(DEPTH, "16UC1", t + 1), t + 1)]
+    with Playback(build.write_bag(tmp_path / "bag", records), start=start) as playback:
+        heights = [each.frame.camera_to_world[2, 3] for each in playback]
+    assert heights == [1, 2, 2, 3][2 * bool(start) :]
+
+
 def test_thinning_takes_every_third_frame_and_the_last(stream):
     with Playback(stream, end=3.5, rate=10) as playback:
         assert [round(30 * (each.time - 0.01)) for each in playback] == [*range(0, 105, 3), 104]

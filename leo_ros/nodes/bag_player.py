@@ -44,7 +44,7 @@ def launch_arguments(bag: Bag) -> dict[str, str]:
     if bag.topics.depth:
         arguments["color_topic"] = "none"
     arguments |= {f"{role}_topic": f"/{x.lstrip('/')}" for role, x in bag.topics.names.items()}
-    return arguments | {"world_frame": bag.world}
+    return arguments | {"world_frame": bag.world, "slop": str(bag.slop)}
 
 
 def publish(playback: Playback, speed: float) -> Counter[str]:
@@ -71,9 +71,11 @@ class _Player:
         self._bag, self._start, self._speed = bag, start, speed
         self._now = start
         self._clock = node.create_publisher(Clock, "/clock", 1)
-        self._static = node.create_publisher(TFMessage, "/tf_static", latched())
+        self._static = node.create_publisher(TFMessage, "/tf_static", latched(TF_DEPTH))
         moving = node.create_publisher(TFMessage, "/tf", TF_DEPTH)
-        self._publishers = dict.fromkeys(bag.moving, moving)
+        self._publishers = dict.fromkeys(bag.moving, moving) | dict.fromkeys(
+            bag.fixed, self._static
+        )
         for topic in set(bag.topics.names.values()):
             kind = getattr(sensor_msgs.msg, bag.kinds[topic].partition("/")[2])
             qos = latched() if kind is sensor_msgs.msg.CameraInfo else 10
@@ -83,7 +85,7 @@ class _Player:
         bag = self._bag
         links = [
             convert.transform(pose_matrix(pose[:3], pose[3:]), convert.header(0, parent), child)
-            for child, (parent, pose) in bag.static.items()
+            for child, (parent, pose) in bag.static(self._start).items()
         ]
         self._static.publish(TFMessage(transforms=links))
         self._await_subscriber()

@@ -51,6 +51,9 @@ class Bag:
         except InputError as error:
             raise InputError("; ".join([*storage.notes, str(error)])) from None
         self.lead = self.topics.cloud or self.topics.depth
+        # The streams of a slow recording cannot lie as close together as those of a fast one.
+        count = sum(n for channel, n in storage.counts.items() if channel.topic == self.lead)
+        self.slop = round(float(np.clip(self.duration / max(count - 1, 1), 0.05, 0.15)), 3)
         self.seen = 0
         """Depth images or clouds that `captures` has come across."""
         self.problem = ""
@@ -71,11 +74,17 @@ class Bag:
                     break
         return transforms.world_of(sensor) or "none"
 
+    def static(self, at: float) -> dict[str, tuple[str, np.ndarray]]:
+        """Each static frame's parent and pose then. One that comes later holds already."""
+        links = {}
+        for time, parent, child, pose in self._static_links:
+            if is_pose(pose) and (time <= at or child not in links):
+                links[child] = parent, pose
+        return links
+
     @cached_property
-    def static(self) -> dict[str, tuple[str, np.ndarray]]:
-        """Each static frame's parent and pose, from anywhere in the bag."""
-        links = self._static_links()
-        return {child: (parent, pose) for parent, child, pose in links if is_pose(pose)}
+    def fixed(self) -> list[str]:
+        return self._transform_topics("tf_static")
 
     @cached_property
     def moving(self) -> list[str]:
@@ -96,26 +105,42 @@ class Bag:
                 self.storage.note(f"no frame can be placed in {world!r}: {self.problem}")
 
     def stream(self, start: float = 0.0, lead_in: float = 0.0) -> Iterator[Record]:
-        """The camera and /tf from `start`, after the calibrations and transforms in force then."""
+        """The camera and the transforms from `start`, after the calibrations and /tf before it."""
         names = self.topics.names
         infos = {topic for role, topic in names.items() if role.endswith("_info")}
         # A recorder may have received a calibration only once, and after the first images.
         yield from (Record(topic, 0.0, self._first(topic)) for topic in sorted(infos))
-        for record in self.records([*names.values(), *self.moving], start - HISTORY):
+        for record in self.records([*names.values(), *self.moving, *self.fixed], start - HISTORY):
             if record.time >= start - lead_in or record.topic in (*infos, *self.moving):
                 yield record
 
-    def _static_links(self) -> Iterator[tuple[str, str, np.ndarray]]:
-        for _, _, message in self.records(self._transform_topics("tf_static")):
+    @cached_property
+    def _static_links(self) -> list[tuple[float, str, str, np.ndarray]]:
+        """Some publishers repeat theirs for ever, so only changes are kept."""
+        links, newest = [], {}
+        for link in self._each_static_link():
+            _, parent, child, pose = link
+            if newest.get(child) != (parent, *pose):
+                newest[child] = parent, *pose
+                links.append(link)
+        return links
+
+    def _each_static_link(self) -> Iterator[tuple[float, str, str, np.ndarray]]:
+        for _, time, message in self.records(self.fixed):
             for item in message.transforms:
                 child = item.child_frame_id.lstrip("/")
-                yield messages.frame_name(item), child, components(item.transform)
+                yield time, messages.frame_name(item), child, components(item.transform)
         extrinsics = [t for t, kind in self.kinds.items() if kind == "geometry_msgs/Transform"]
         for topic, _, message in self.records([*filter(SDK_STREAM.match, extrinsics)]):
             values = components(message)
             pose = np.linalg.inv(pose_matrix(values[:3], values[3:]))
             values = np.r_[pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat()]
-            yield f"reference_{topic.rpartition('/')[2]}", topic[1:].partition("/tf/")[0], values
+            yield (
+                0.0,
+                f"reference_{topic.rpartition('/')[2]}",
+                topic[1:].partition("/tf/")[0],
+                values,
+            )
 
     def records(self, topics: Collection[str], since: float = 0.0) -> Iterator[Record]:
         origin = self.storage.start
@@ -132,11 +157,8 @@ class Bag:
             yield Record(channel.topic, (time - origin) / 1e9, message)
 
     def _captures(self, world: str, start: float, end: float) -> Iterator[tuple[float, Capture]]:
-        # The streams of a slow recording cannot lie as close together as those of a fast one.
-        count = sum(n for channel, n in self.storage.counts.items() if channel.topic == self.lead)
-        slop = float(np.clip(self.duration / max(count - 1, 1), 0.05, 0.15))
-        synchronizer = Synchronizer(self.topics, world, slop)
-        synchronizer.transforms = self._static_buffer()
+        synchronizer = Synchronizer(self.topics, world, self.slop)
+        synchronizer.transforms = self._static_buffer(start)
         times: deque[tuple[Any, float]] = deque(maxlen=30)
         self.seen, self.problem = 0, ""
 
@@ -148,7 +170,7 @@ class Bag:
                 yield entry[1], capture
             self.problem = synchronizer.last_loss
 
-        for topic, time, message in self.stream(start, lead_in=slop):
+        for topic, time, message in self.stream(start, lead_in=self.slop):
             if time > end + 1:  # By now the last frame has its colour and its pose.
                 break
             if topic == self.lead:
@@ -160,13 +182,13 @@ class Bag:
             for role in roles:
                 synchronizer.add(role, message)
             if not roles:
-                synchronizer.transforms.add(message)
+                synchronizer.transforms.add(message, static=topic in self.fixed)
             yield from ready()
         yield from ready(final=True)
 
-    def _static_buffer(self) -> TransformBuffer:
+    def _static_buffer(self, at: float = 0.0) -> TransformBuffer:
         transforms = TransformBuffer()
-        for child, (parent, pose) in self.static.items():
+        for child, (parent, pose) in self.static(at).items():
             transforms.set(parent, child, pose)
         return transforms
 

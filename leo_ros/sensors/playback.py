@@ -92,6 +92,7 @@ class Playback(ExitStack):
             began = perf_counter()
         problem = problem or (self.bag.problem if self.bag else "")
         if taken is None:
+            problem += "; --color-topic none does without colour" * ("not registered" in problem)
             empty = f"there is none from {self.start:g} s on; it is {self.duration:.1f} s long"
             raise InputError("; ".join([*self.notes, f"no frame can be made: {problem or empty}"]))
         if self.lost:

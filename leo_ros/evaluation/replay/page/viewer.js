@@ -29,7 +29,7 @@ function aim() {
     right: mix(AHEAD, Math.sin(state.yaw), LEFT, -Math.cos(state.yaw)),
     down: mix(level, -Math.sin(state.pitch), UP, -Math.cos(state.pitch)),
     eye: mix(state.target, 1, forward, -state.distance),
-    focal: 1.3 * canvas.height,
+    focal: 1.3 * Math.min(canvas.width, canvas.height),
   };
 }
 
@@ -49,7 +49,7 @@ function splat(image, { cloud, colors }, spacing, brightness) {
   for (let i = 0; i < cloud.length; i += 3) {
     const [u, v, z] = project(cloud, i);
     if (z < 0.01) continue;
-    const size = Math.min(Math.max(Math.round((spacing * camera.focal) / z), 1), 6);
+    const size = Math.min(Math.max(Math.round((spacing * camera.focal) / z), 2), 7);
     const left = Math.round(u - size / 2), top = Math.round(v - size / 2);
     for (let y = Math.max(top, 0); y < Math.min(top + size, height); y++) {
       for (let x = Math.max(left, 0); x < Math.min(left + size, width); x++) {
@@ -114,7 +114,7 @@ function draw() {
   camera = aim();
   const image = pen.createImageData(canvas.width, canvas.height);
   depths = new Float32Array(canvas.width * canvas.height).fill(Infinity);
-  if ($("background").checked) splat(image, view, 1.2 * view.voxel, 0.5);
+  if ($("background").checked) splat(image, view, 1.5 * view.voxel, 0.55);
   for (const thing of state.objects) {
     splat(image, thing, (2.4 * Math.max(...thing.size)) / Math.sqrt(thing.cloud.length), 1);
   }
