@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leo_ros.errors import InputError, NotFound
+from leo_ros.errors import Ambiguous, InputError, NotFound
 from leo_ros.models import catalog
 from leo_ros.models.leo.config import SceneConfig
 from leo_ros.models.leo.query import GOALS, MOTIONS, Query
@@ -223,13 +223,23 @@ class Agent:
         """Reads an instruction once, and settles which objects, or which part, it means."""
         said = check_text(text)
         scene, look = scene or self.scene(), parts or self.parts
+        seen = cache(lambda: look(None))
         try:
-            return self._carrying(said, scene, conversation, tool)
+            task = self._carrying(said, scene, conversation, tool)
         except (InputError, NotFound):
-            seen = cache(lambda: look(None))
             if (meant := self.operation(text, scene, seen)) is None:
                 raise
-        return Opening(meant.verb, meant.part, seen(), look, tool)
+            return Opening(meant.verb, meant.part, seen(), look, tool)
+        if task.query.intent == "pick" and self._could_operate(text, scene, seen):
+            raise Ambiguous("Shall I lift it, or open or close it? Please reword that.")
+        return task
+
+    def _could_operate(self, text: str, scene: Scene, parts: Parts) -> bool:
+        """nano knows no doors, and reads "get the microwave open" as a pick."""
+        try:
+            return self.operation(text, scene, parts) is not None
+        except (InputError, NotFound) as error:
+            return isinstance(error, Ambiguous)
 
     def _carrying(
         self, said: list[str], scene: Scene, conversation: str | None, tool: Tool | None
