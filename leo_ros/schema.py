@@ -73,10 +73,13 @@ class _Loader(yaml.SafeLoader):
 class _TextLoader(_Loader):
     """YAML would make False of the answer `no`, and 8 of the time `010`."""
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(self.construct_scalar(node))
+
 
 _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_section)
 for _kind in ("bool", "int", "float", "timestamp"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _TextLoader.construct_yaml_str)
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _TextLoader.construct_text)
 
 
 @contextmanager

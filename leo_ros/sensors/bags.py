@@ -117,7 +117,8 @@ class Bag:
     @cached_property
     def _static_links(self) -> list[tuple[float, str, str, np.ndarray]]:
         """Some publishers repeat theirs for ever, so only changes are kept."""
-        links, newest = [], {}
+        links = []
+        newest: dict[str, tuple[Any, ...]] = {}
         for link in self._each_static_link():
             _, parent, child, pose = link
             if newest.get(child) != (parent, *pose):
