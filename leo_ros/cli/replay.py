@@ -87,7 +87,6 @@ def _evaluate(args: argparse.Namespace, playback: Playback, settings: TasksFile)
     agent = Agent(args.profile)
     shown = exhibits.Exhibits(settings.tasks) if args.report else None
     samples = args.samples and common.load("leo_ros_training.recordings").SampleWriter(agent)
-    agent.warm_up(model=any(task.kind != "object" for task in settings.tasks))
     with session.Progress(playback) as progress:
         witnesses = [each for each in (progress, shown, samples) if each is not None]
         done = session.Session(agent, playback, settings, witnesses).run()

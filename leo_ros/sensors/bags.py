@@ -41,10 +41,8 @@ class Bag:
         self.storage, self._choice = storage, choice
         self.duration = (storage.end - storage.start) * 1e-9
         self.kinds = {
-            channel.topic: channel.kind
-            for channel in storage.counts
-            if channel.encoding in ("cdr", "ros1")
-            or channel.kind.partition("/")[0] != "sensor_msgs"
+            topic: kind if encoding in ("cdr", "ros1") else f"{kind} in {encoding}"
+            for topic, kind, encoding in storage.counts
         }
         try:
             self.topics: Topics = Finder(self.kinds, self._first).find(choice)
@@ -136,18 +134,12 @@ class Bag:
             values = components(message)
             pose = np.linalg.inv(pose_matrix(values[:3], values[3:]))
             values = np.r_[pose[:3, 3], Rotation.from_matrix(pose[:3, :3]).as_quat()]
-            yield (
-                0.0,
-                f"reference_{topic.rpartition('/')[2]}",
-                topic[1:].partition("/tf/")[0],
-                values,
-            )
+            stream, _, group = topic[1:].partition("/tf/")
+            yield 0.0, f"reference_{group}", stream, values
 
     def records(self, topics: Collection[str], since: float = 0.0) -> Iterator[Record]:
-        origin = self.storage.start
-        for channel, time, raw in self.storage.messages(
-            topics, origin + round(max(since, 0) * 1e9)
-        ):
+        origin, offset = self.storage.start, round(max(since, 0) * 1e9)
+        for channel, time, raw in self.storage.messages(topics, origin + offset):
             try:
                 message = _deserialize(channel, raw)
             except Exception:  # Damaged bytes fail in many ways.
@@ -203,11 +195,8 @@ class Bag:
     def _mended(self, message: Any, stream: str) -> Any:
         """A message of the RealSense SDK, as its ROS driver would have sent it."""
         message.header = replace(message.header, frame_id=stream)
-        if (
-            "/Depth" in stream
-            and hasattr(message, "encoding")
-            and abs(self._sdk_unit - 1e-3) > 1e-9
-        ):
+        is_depth = "/Depth" in stream and hasattr(message, "encoding")
+        if is_depth and abs(self._sdk_unit - 1e-3) > 1e-9:
             metres = messages.depth(message) * np.float32(1000 * self._sdk_unit)
             fields = {"encoding": "32FC1", "step": metres[0].nbytes, "is_bigendian": 0}
             return replace(message, data=metres.astype("<f4").view(np.uint8).ravel(), **fields)

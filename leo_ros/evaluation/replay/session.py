@@ -7,7 +7,7 @@ from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Literal
@@ -16,7 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from leo_ros.agent import Agent
-from leo_ros.errors import InputError
+from leo_ros.errors import InputError, NotFound
 from leo_ros.evaluation.replay.judge import Verdict, judge
 from leo_ros.evaluation.replay.tasks import Task, TasksFile
 from leo_ros.perception.scene import Scene
@@ -80,6 +80,7 @@ class Session:
     _refusal: str = ""
 
     def run(self) -> Session:
+        self._warm_up({task.kind for task in self.settings.tasks})
         began = perf_counter()
         due = deque(sorted(self.settings.tasks, key=_time))
         frames = iter(self.playback)
@@ -101,6 +102,13 @@ class Session:
         if all(outcome.status == "skipped" for outcome in self.outcomes.values()) and self.outcomes:
             raise InputError("no task lies between the start and the end that were given")
         return self
+
+    def _warm_up(self, kinds: set[str]) -> None:
+        """So that no task's time includes the loading of a model."""
+        self.agent.warm_up(model=bool(kinds - {"object", "part"}))
+        if "part" in kinds:
+            with suppress(NotFound, InputError):
+                self.agent.ground("the handle")
 
     def _map(self, played: Played) -> None:
         wanted, found = self.settings.frame.lstrip("/"), played.frame.frame_id

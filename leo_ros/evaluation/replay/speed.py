@@ -35,7 +35,6 @@ def benchmark(data: Path, episodes: int = 300, profile: str = "nano") -> dict[st
     """
     frames = list(read(data / "rooms" / "tum_fr1_desktop"))
     agent, seconds, half = Agent(profile), episodes / HERTZ, -(-episodes // 2)
-    agent.warm_up(model=False)
     with TemporaryDirectory(prefix="leo-") as folder:
         counts = {"timed": episodes, "peer": 2 * len(frames), "short": half, "long": 10 * half}
         timed, peer, short, long = (_record(frames, n, Path(folder, x)) for x, n in counts.items())

@@ -16,10 +16,12 @@ from leo_ros.evaluation.replay.judge import judge, title
 from leo_ros.evaluation.replay.regions import rounded
 from leo_ros.evaluation.replay.session import Session
 from leo_ros.evaluation.replay.tasks import TasksFile, parse_task
+from leo_ros.perception.parts import Part
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.perception.vocabulary import plural, vocabulary
 
 _MOST_OBJECTS, _MOST_OTHERS = 30, 3
+_PARTS = ("all the doors", "all the drawers", "all the handles")
 _HEAD = """\
 # This is what leo_ros saw, not what is true: correct what is wrong, and add what it missed.
 # Lengths are metres. Give a task `at: SECONDS` to check it before the end of the recording.
@@ -82,6 +84,14 @@ def _proposals(agent: Agent, scene: Scene) -> Iterator[dict[str, Any]]:
                     yield {"instruction": text, **regions}
     for thing in [thing for thing in unique if thing not in small][:_MOST_OTHERS]:
         yield {"goal": f"Go to the {title(thing)}.", "target": _around(thing, thing.center[:2])}
+    for text in _PARTS if not things or any(x.size.min() > 0.15 for x in things) else ():
+        with suppress(NotFound, InputError):
+            yield {"part": text, "box": [_box(part) for part in agent.ground(text)]}
+
+
+def _box(part: Part) -> dict[str, list[float]]:
+    values = part.pose.position, part.size.clip(0.001), part.pose.orientation
+    return dict(zip(("center", "size", "orientation"), map(rounded, values), strict=True))
 
 
 def _around(thing: SceneObject, point: np.ndarray) -> dict[str, Any]:

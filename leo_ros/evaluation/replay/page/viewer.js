@@ -143,7 +143,7 @@ function fit(clouds, trim = 0, margin = 1) {
     return [values[cut], values[values.length - 1 - cut]];
   });
   state.target = spans.map(([low, high]) => (low + high) / 2);
-  state.distance = margin * Math.max(Math.hypot(...spans.map(([low, high]) => high - low)), 0.1) * 1.15;
+  state.distance = margin * Math.max(Math.hypot(...spans.map(([low, high]) => high - low)), 0.25) * 1.15;
   redraw();
 }
 
