@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
 
 # sRGB of each colour in full light: saturated, dark, pale and muted (Tableau 10) versions.
 PAINTS: dict[str, list[tuple[int, int, int]]] = {
@@ -51,10 +52,10 @@ def color_shares(pixels: np.ndarray) -> np.ndarray:
     # Pixels of one hue are one paint under varying light: judge each as its best-lit kin.
     brightness = sample.max(axis=1) + 8
     hue = (sample + 8) / brightness[:, None]
-    kin = np.abs(hue[:, None] - hue).max(axis=2) < 0.08
-    kin &= brightness < 1.8 * brightness[:, None]
+    kin = (cdist(hue, hue, "chebyshev") < 0.08) & (brightness < 1.8 * brightness[:, None])
     ranked = np.sort(np.where(kin, brightness, 0), axis=1)
     lit = ranked[np.arange(len(sample)), -1 - kin.sum(axis=1) // 6]
-    distance = ((_lab(hue * lit[:, None] - 8)[:, None] - _LIT) ** 2).sum(axis=2)
-    cost = (distance.reshape(len(sample), -1, len(_LIGHT)) + _SHADE_COST).min(axis=2)
-    return np.bincount(_PAINT_NAMES[cost.argmin(axis=1)], minlength=len(COLORS)) / len(sample)
+    cost = cdist(_lab(hue * lit[:, None] - 8), _LIT, "sqeuclidean")
+    cost += np.tile(_SHADE_COST, len(_PAINT_NAMES))
+    paints = cost.argmin(axis=1) // len(_LIGHT)
+    return np.bincount(_PAINT_NAMES[paints], minlength=len(COLORS)) / len(sample)
