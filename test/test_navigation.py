@@ -15,8 +15,10 @@ from leo_ros.perception.occupancy import BLOCKED, FREE, UNKNOWN, Floor
 from leo_ros.perception.scene import Scene
 from leo_ros.sim.house import make_house
 from leo_ros.sim.outing import drive
+from leo_ros.sim.plan_view import beside, draw_plan
 from leo_ros.sim.rover import RADIUS, Rover
 from leo_ros.skills import driving
+from leo_ros.skills.rooms import belonging
 from leo_ros.skills.search import Unreachable
 
 
@@ -40,6 +42,15 @@ def test_it_finds_furniture_in_an_unseen_house(outing):
     assert stages[-1] == "arrived"
     assert reached(rover, name)
     assert rover.collisions == 0
+
+
+def test_a_drive_is_drawn_from_above(outing):
+    _, rover, _, _, scene, floor = outing
+    trail, extent = np.array(rover.trail), np.array([(0, 0), rover.house.size])
+    plan = draw_plan(floor, scene, trail, None, extent, 200)
+    x, y = (trail[0, :2] * 200 / extent[1, 1]).round().astype(int)
+    assert plan[200 - y, x, 2] > 1.5 * plan[200 - y, x, 0]  # The trail is blue.
+    assert beside(plan, rover.render()[0].rgb).shape == (200, plan.shape[1] + 200, 3)
 
 
 def test_a_saved_map_comes_back_whole_and_mapping_goes_on(outing):
@@ -151,6 +162,92 @@ def test_a_search_goes_on_while_all_that_is_mapped_is_unlabelled(agent):
     glimpsed = replace(thing("red", "object", 2, 2), id=1, colors=np.zeros((1024, 3), np.uint8))
     search = agent.search("find a sofa", RADIUS, Scene())
     assert search.decide(Scene((glimpsed,)), two_rooms(True), np.ones(3)).stage == "survey"
+
+
+def blend(agent, scene, name, chance):
+    """The scene's first thing, made to look like `name` with about that chance."""
+    item, recogniser = scene.objects[0], agent.recogniser
+    other = recogniser.label_embeddings[recogniser.labels == name][0]
+    looks = (item.embedding + share * (other - item.embedding) for share in np.linspace(0, 1, 200))
+    items = [replace(item, embedding=look) for look in looks]
+    best = items[np.abs(recogniser.chances(name, items) - chance).argmin()]
+    return replace(scene, objects=(replace(best, label=name if chance > 0.5 else item.label),))
+
+
+def piece(agent, label):
+    return scene_of(agent.recogniser, thing("white", label, 2, 2.5, 0.5, size=(0.6, 0.6, 0.85)))
+
+
+def looks_until_the_end(search, scene):
+    """The poses in which it inspects something, and how it ends."""
+    pose, looks = np.array([1.0, 0.6, 0.0]), []
+    for _ in range(200):
+        try:
+            decision = search.decide(scene, two_rooms(True), pose)
+        except leo_ros.NotFound:
+            return looks, "not found"
+        if decision.stage == "arrived":
+            return looks, "arrived"
+        pose = driving.end_of(decision.route)
+        looks += [pose] * (decision.stage == "inspect")
+    raise AssertionError("the search does not end")
+
+
+@pytest.mark.parametrize(
+    ("chance", "count", "end"),
+    [(0, 0, "not found"), (0.2, 2, "not found"), (0.6, 2, "arrived"), (0.95, 0, "arrived")],
+)
+def test_what_is_in_doubt_is_looked_at_from_two_sides_first(agent, chance, count, end):
+    scene = blend(agent, piece(agent, "oven"), "washing machine", chance)
+    looks, ended = looks_until_the_end(agent.search("find a washing machine", RADIUS, scene), scene)
+    assert (len(looks), ended) == (count, end)
+    assert all(abs(driving.bearing(pose, np.array([2, 2.5]))) < 0.01 for pose in looks)
+    assert not looks or driving.apart(*looks)[1] > 0.7
+
+
+def test_a_second_look_that_refutes_a_label_ends_the_approach(agent):
+    doubtful = blend(agent, oven := piece(agent, "oven"), "washing machine", 0.6)
+    search = agent.search("find a washing machine", RADIUS, doubtful)
+    first = search.decide(doubtful, two_rooms(True), np.array([1.0, 0.6, 0.0]))
+    assert (first.stage, first.target.id) == ("inspect", 1)
+    assert search.decide(oven, two_rooms(True), driving.end_of(first.route)).target is None
+
+
+@pytest.mark.parametrize(("name", "stage"), [("washing machine", "inspect"), ("mug", "survey")])
+def test_a_nameless_obstacle_of_a_fitting_size_is_looked_at(agent, name, stage):
+    floor = two_rooms(True)
+    floor.cells[30:42, 40:52] = BLOCKED + 16
+    assert (
+        agent.search(f"find a {name}", RADIUS, Scene()).decide(Scene(), floor, np.ones(3)).stage
+        == stage
+    )
+
+
+def test_furniture_speaks_only_for_its_own_side_of_a_wall(agent):
+    scene = scene_of(agent.recogniser, thing("white", "toilet", 2.5, 0.8, 0.5, (0.6, 0.4, 0.8)))
+    floor, spots = two_rooms(True), np.array([[1.5, 0.8], [3.5, 0.8]])
+    floor.cells[59, :38] = BLOCKED + 29
+    tub, bed = (
+        belonging(name, spots, scene.objects, floor, agent.recogniser)
+        for name in ("bathtub", "bed")
+    )
+    assert bed[0] < 1 < tub[0]
+    assert (tub[1], bed[1]) == pytest.approx((1, 1))
+
+
+def test_a_box_is_cut_across_for_the_goal_alone(agent):
+    """Depth shows nothing of this chest, whose box closes the doorway."""
+    chest = thing("red", "box", 2.6, 2.4, 0.5, size=(0.5, 0.9, 0.4))
+    scene = scene_of(agent.recogniser, chest, thing("red", "bowl", 5, 0.6))
+    floor, search = two_rooms(True), agent.search("find a sofa", RADIUS, scene)
+    pose, spots = np.array([1.0, 0.6, 0.0]), []
+    with pytest.raises(leo_ros.NotFound):
+        for _ in range(200):
+            spots += list((route := search.decide(scene, floor, pose).route).points)
+            pose = driving.end_of(route)
+    gaps = np.linalg.norm(spots - np.clip(spots, (2.35, 1.95), (2.85, 2.85)), axis=1)
+    assert gaps.min() > RADIUS + 0.03
+    assert teleport(agent.search("go to the bowl", RADIUS, scene), scene, floor)[0][0] > 4
 
 
 def test_a_landmark_picks_among_like_things(agent):

@@ -10,6 +10,7 @@ pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: us
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import PIL.Image
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import OccupancyGrid, Path
 from sensor_msgs.msg import Image
@@ -22,6 +23,7 @@ from leo_ros.nodes.arm_server import ArmServer
 from leo_ros.nodes.base import latched
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe
+from leo_ros.nodes.house_demo import _Recorder
 from leo_ros.nodes.local import Processes, private_domain
 from leo_ros.nodes.settings import ArmSettings, DriveSettings
 from leo_ros.sensors.messages import seconds
@@ -139,9 +141,15 @@ def test_without_a_goal_nothing_is_published(rig):
     assert (rig.node.count_publishers("cmd_vel"), rig.twists) == (1, [])
 
 
-def test_a_thing_out_of_view_is_found_and_faced(rig):
-    news = []
-    result = rig.navigate("go to the armchair", feedback=news.append)
+def test_a_thing_out_of_view_is_found_and_faced(rig, tmp_path):
+    news, demo = [], _Recorder(rig)
+    rig.until(lambda: len(demo.newest) > 1, "the demo's topics")
+    result = rig.navigate(
+        "go to the armchair", feedback=lambda each: news.append(each) or demo.on_feedback(each)
+    )
+    demo.save("go to the armchair", tmp_path / "a.png", tmp_path / "a.gif")
+    assert demo.shots[-1].stage == "arrived at the armchair"
+    assert PIL.Image.open(tmp_path / "a.gif").n_frames > 5
     assert (result.status, result.label) == (Status(), "armchair")
     rig.stops()
     pose = rig.pose()

@@ -331,6 +331,7 @@ thinner_than:
 taller_than:
   0.18: [bowl, block, can, bottle]
   0.45: [ball, cup, mug, egg, dice, apple, orange, tomato, tennis ball, golf ball, baseball]
+  0.7: [wardrobe, refrigerator]
 
 # Names that fit every object.
 anything: [object, thing, item, one, stuff, anything, something, everything, piece, article, shape]
@@ -370,6 +371,7 @@ looks:
   saw: [hand saw]
   armchair: [armchair, upholstered armchair, single seat sofa]
   wardrobe: [wardrobe, tall cabinet with two doors, built-in cupboards]
+  shelf: [bookshelf, open shelving unit]
   lamp: [lamp, floor lamp]
   television: [television, flat screen tv on a stand]
   picture: [picture, framed picture on a wall]

@@ -41,8 +41,8 @@ def evaluate(
 ) -> dict[str, float]:
     """Every mode gets the same goals.
 
-    `frontier` is `unmapped` with nearest-frontier search; `tokens` is `mapped` with the paper's
-    policy.
+    `frontier` is `unmapped` with plain nearest-frontier search; `tokens` is `mapped` with the
+    paper's policy.
     """
     agent = Agent(profile)
     rows: dict[str, list[float]] = defaultdict(list)
@@ -53,7 +53,7 @@ def evaluate(
         for number in tqdm(range(episodes), "episodes", disable=None):
             if number % _PER_HOUSE == 0:
                 home = make_house(unit := seed + number // _PER_HOUSE)
-                camera = sensor and replace(sensor, unit=unit)
+                camera = sensor and sensor.other(unit)
                 if on_map & {*modes}:
                     collisions["collisions"] += tour(agent, home, camera).collisions
                     agent.save(toured)

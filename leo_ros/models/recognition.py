@@ -38,6 +38,9 @@ _NARROW = 3
 _BENEFIT = 2.5
 _LEAD = 2.0
 """In logits: an object that matches a name this much less than another is not the one meant."""
+_WALLS = ("plain painted wall", "corner of two plain walls")
+_FURNITURE = 0.5
+"""Metres of height from which an object may be a scrap of wall, and its size says more."""
 
 
 def crop(view: View) -> np.ndarray:
@@ -80,9 +83,9 @@ class Recogniser:
         self.text = lru_cache(1024)(lambda name: model.texts([_PROMPT.format(name)])[0])
 
     @cached_property
-    def _table(self) -> np.ndarray:
-        """Text embeddings of every label's looks, made once and kept on disk."""
-        looks = [_PROMPT.format(look) for each in vocabulary().looks.values() for look in each]
+    def _stored(self) -> np.ndarray:
+        """Text embeddings of every label's looks, then of walls, made once and kept on disk."""
+        looks = [_PROMPT.format(x) for each in (*vocabulary().looks.values(), _WALLS) for x in each]
 
         def build(folder: Path) -> None:
             # A tower of its own, so that the memory is given back afterwards.
@@ -90,6 +93,10 @@ class Recogniser:
 
         name = f"vocabulary-{digest(siglip.REVISION, *looks)}"
         return np.load(cached(name, build) / "table.npy")
+
+    @property
+    def _table(self) -> np.ndarray:
+        return self._stored[: -len(_WALLS)]
 
     @cached_property
     def label_embeddings(self) -> np.ndarray:
@@ -129,7 +136,7 @@ class Recogniser:
             return item
         total = np.sum(embeddings, axis=0)
         item = replace(item, embedding=total / np.linalg.norm(total))
-        shares = softmax(self.logits([item])[0])
+        (shares,) = self.shares([item])
         label = str(self.labels[shares.argmax()])
         # "Cup or mug" is a cup; "pencil, block or sponge" stays an object.
         kin = [
@@ -137,16 +144,33 @@ class Recogniser:
             for name, covered in vocabulary().names.items()
             if label in covered and name in vocabulary().sizes
         ]
-        sure = max(shares[self._covered(name)].sum() for name in kin) >= _LIKELY
+        sure = max(shares[self.covered(name)].sum() for name in kin) >= _LIKELY
         return replace(item, label=label) if sure else item
 
-    def _covered(self, name: str) -> np.ndarray:
-        return np.isin(self.labels, list(vocabulary().names[name]))
+    def covered(self, name: str) -> np.ndarray:
+        """Which labels the words may mean. They must be `is_listed`."""
+        return np.isin(self.labels, list(vocabulary().names[_kind(name)]))
 
     def logits(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """(objects, labels): likeness, less penalties where depth speaks against a label."""
         likeness = np.maximum.reduceat(_embeddings(objects) @ self._table.T, self._starts, axis=1)
         return _SCALE * likeness + self._prior - self._penalties(objects)
+
+    def shares(self, objects: Sequence[SceneObject]) -> np.ndarray:
+        """(objects, labels): probabilities. They leave out that of being a piece of wall."""
+        tall = np.reshape([item.size[2] > _FURNITURE for item in objects], (-1, 1))
+        likeness = _embeddings(objects) @ self._stored[-len(_WALLS) :].T
+        wall = _SCALE * likeness.max(axis=1, keepdims=True)
+        return softmax(np.hstack([self.logits(objects), np.where(tall, wall, -np.inf)]), 1)[:, :-1]
+
+    def chances(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
+        return self.shares(objects) @ self.covered(name)
+
+    def may_be_part(self, name: str, sizes: np.ndarray) -> np.ndarray:
+        """Which of the (N, 3) boxes may be all or much of such a thing."""
+        longest = sizes.max(axis=1, keepdims=True)
+        fitting = (0.4 * self._least < longest) & (longest < self._most)
+        return (fitting & (sizes[:, 2:] >= self._taller * self._least)) @ self.covered(name)
 
     def _penalties(self, objects: Sequence[SceneObject]) -> np.ndarray:
         sizes = np.reshape([item.size for item in objects], (-1, 3))
@@ -155,6 +179,8 @@ class Recogniser:
         hollow = np.array([is_hollow(item) for item in objects], bool)[:, None]
         wrong_form = (shortest > self._thinner * longest) | (sizes[:, 2:] < self._taller * longest)
         penalty = np.minimum(6 * misfit, 7) + 5 * wrong_form + 5 * (hollow & self._solid)
+        # Furniture is often seen in part, but never larger than it is.
+        penalty += 4 * (sizes[:, 2:] > _FURNITURE) * np.log(longest / self._most).clip(0)
         outline = np.array([is_outline(item) for item in objects], bool)[:, None]
         # What is open and shallow is a tray, unless it may be cardboard.
         painted = np.array([item.color != "brown" for item in objects], bool)[:, None]
@@ -183,7 +209,7 @@ class Recogniser:
         likeness = np.max([self.likeness(name, objects), *others], axis=0)
         margin = likeness - np.maximum(0.6 * rivals + _BAR, rivals - 7)
         if kind := _kind(name):
-            margin -= 0.25 * self._penalties(objects)[:, self._covered(kind)].min(axis=1)
+            margin -= 0.25 * self._penalties(objects)[:, self.covered(kind)].min(axis=1)
         return margin
 
     def meant(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
@@ -192,7 +218,7 @@ class Recogniser:
         margin, known, kind = self.match(name, objects), vocabulary().names, _kind(name)
         found, certain = margin > 0, np.zeros(len(objects), bool)
         if kind:
-            certain = softmax(self.logits(objects), axis=1) @ self._covered(kind) > _CERTAIN
+            certain = self.chances(kind, objects) > _CERTAIN
         if name in known:
             fitting = self.fits(name, objects)
             if (fitting & certain).any():
@@ -226,7 +252,7 @@ class Recogniser:
                 vocabulary().alike.get(item.label, frozenset()) & known[name] for item in objects
             ]
             needed = [_POSSIBLE if labels else _LIKELY for labels in alike]
-            return softmax(self.logits(objects), axis=1) @ self._covered(name) >= needed
+            return self.chances(name, objects) >= needed
         likeness = self.likeness(name, objects)
         # "Wooden blocks" narrows a known name to those that look most like it, and "engine block"
         # to none, unless one does look like that.
@@ -264,6 +290,11 @@ def _piles(objects: Sequence[SceneObject], least: int = 8) -> list[list[SceneObj
 
 def _twins(a: SceneObject, b: SceneObject) -> bool:
     return a.color == b.color and np.allclose(a.size[:2], b.size[:2], rtol=0.15)
+
+
+def is_listed(name: str) -> bool:
+    """Whether the words end in a name of the vocabulary."""
+    return bool(_kind(name))
 
 
 def _kind(name: str) -> str:

@@ -6,7 +6,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -119,14 +118,12 @@ class Navigation:
                 return Code.PLANNED
             self.base.follow(driving.moved(last.route, to_odometry))
             # While it searches, a thing that waits for its label may be the one.
-            scene = self._look(stamp, labelled=last.target is None)
+            scene = self._look(stamp, labelled=last.stage != "approach" or last.target is None)
 
     def _look(self, after: float, labelled: bool) -> Scene:
         scene = self._scenes.wait(time.monotonic(), self.base.ended, True, labelled, after)
         self._require_live_map()
-        # What has not been looked at yet would be judged by its size alone.
-        known = (x for x in scene.objects if x.embedding is not None or x.colors is None)
-        return replace(scene, objects=tuple(known))
+        return scene
 
     def _require_live_map(self) -> None:
         if self._resets is None:

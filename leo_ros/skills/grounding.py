@@ -128,10 +128,14 @@ class Grounder:
     def _named(self, noun: str, among: np.ndarray, presumed: bool) -> np.ndarray:
         if not noun or noun in vocabulary().anything or not among.any():
             return among
-        if all(item.embedding is None for item in self.graph.objects):
+        objects = self.graph.objects
+        if all(item.embedding is None and item.colors is None for item in objects):
             raise CannotTell("I cannot tell what the objects are without colour images.")
-        judge, found = self.recogniser.meant if presumed else self.recogniser.fits, among.copy()
-        found[among] = judge(noun, list(compress(self.graph.objects, among)))
+        # What has no picture yet would be judged by its size alone.
+        found = among & [item.embedding is not None for item in objects]
+        if found.any():
+            judge = self.recogniser.meant if presumed else self.recogniser.fits
+            found[found] = judge(noun, list(compress(objects, found)))
         return found
 
     def _partly(self, noun: str, colors: Sequence[str]) -> np.ndarray:

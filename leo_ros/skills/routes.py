@@ -28,22 +28,29 @@ class Route:
 class Routes:
     """The ways from one spot. They may cross what is unknown, which is seen on the way."""
 
-    def __init__(self, floor: Floor, spot: np.ndarray, radius: float) -> None:
-        self.floor, self._spot = floor, spot
-        open_ = (floor.cells <= FREE).astype(np.uint8)
-        self.clearance = CELL * cv2.distanceTransform(open_, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    def __init__(
+        self, floor: Floor, spot: np.ndarray, radius: float, shunned: np.ndarray | None = None
+    ) -> None:
+        """Cells that are `shunned` count as blocked."""
+        self.floor = floor
+        open_ = floor.cells <= FREE if shunned is None else (floor.cells <= FREE) & ~shunned
+        self.clearance = CELL * cv2.distanceTransform(
+            open_.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE
+        )
         spare = self.clearance - radius - MARGIN
-        cost = 1 + (1 - spare / _COMFORT).clip(0) ** 2 + 0.7 * (floor.cells == UNKNOWN)
+        cost = 1 + 2.5 * (1 - spare / _COMFORT).clip(0) ** 2 + 0.7 * (floor.cells == UNKNOWN)
         self._cost = np.where(spare >= 0, cost, np.inf)
         # A robot that finds itself too near something may leave, without coming nearer.
-        x, y = start = floor.index(spot)
-        around = np.s_[max(x - 6, 0) : x + 7, max(y - 6, 0) : y + 7]
-        tight = (spare[around] < 0) & (spare[around] >= spare[x, y]) & (open_[around] > 0)
+        (x, y), out = floor.index(spot), int((radius + MARGIN) / CELL) + 2
+        around = np.s_[max(x - out, 0) : x + out + 1, max(y - out, 0) : y + out + 1]
+        tight = (spare[around] < 0) & (spare[around] >= spare[x, y]) & (floor.cells[around] <= FREE)
         self._cost[around][tight] = 10
-        self.length = distances(self._cost, start[None], np.inf)
+        self.length = distances(self._cost, np.array([[x, y]]), np.inf)
         """Weighted metres to each cell; infinite where there is no way."""
         self.roomy = np.isfinite(self.length) & (spare >= 0)
         """Where the robot can go and stay."""
+        self.airy = self.roomy & (spare >= _COMFORT / 2)
+        """Where it goes if it has the choice."""
 
     def to(self, cell: np.ndarray, facing: np.ndarray) -> Route:
         return Route(self.floor.spots(_descend(self.length, self._cost, *cell)[::-1]), facing)

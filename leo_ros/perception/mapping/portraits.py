@@ -86,7 +86,7 @@ def quality(capture: Capture, seen: Observation, whole: Blob, familiar: bool = F
         most = familiar and not (above and high < 1.2) and seen.blob.span > 0.85 * whole.span
         return 0.12 * min(side, _ENOUGH_PIXELS) * (1 - hidden) if most else 0
     complete = min(seen.blob.span / whole.span, 1) ** 2 * (1 - 2 * hidden)
-    return min(side, _ENOUGH_PIXELS) * complete * (0.6 if above else 1) * (0.7 if below else 1)
+    return min(side, _ENOUGH_PIXELS) * complete * (0.8 if above else 1) * (0.7 if below else 1)
 
 
 def is_scrap(capture: Capture, seen: Observation) -> bool:
