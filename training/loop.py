@@ -42,7 +42,8 @@ def from_nothing(
     losses: Callable[[Step], Iterator[dict[str, Tensor]]],
 ) -> Stage:
     """A stage for a module that has no pretrained weights: Muon takes its hidden matrices."""
-    matrices, rest = [], []
+    matrices: list[nn.Parameter] = []
+    rest: list[nn.Parameter] = []
     for key, parameter in module.named_parameters():
         hidden = parameter.ndim == 2 and key.endswith("weight") and min(parameter.shape) > 16
         (matrices if hidden else rest).append(parameter)

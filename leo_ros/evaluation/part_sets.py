@@ -32,7 +32,7 @@ def modelled(folder: Path) -> Iterator[Articulated]:
         data = mujoco.MjData(model)
         mujoco.mj_forward(model, data)
         solids = {}
-        for geom in np.flatnonzero((model.geom_group < 3) & (model.geom_type > 1)):
+        for geom in np.flatnonzero((model.geom_group < 3) & (model.geom_type > 1)).tolist():
             material = model.geom_matid[geom]
             red, green, blue, _ = 255 * (
                 model.geom_rgba[geom] if material < 0 else model.mat_rgba[material]
@@ -85,7 +85,8 @@ def gapartnet(folder: Path) -> Iterator[Articulated]:
             for visual in link.iterfind("visual"):
                 pose = _link_pose(robot, link.attrib["name"]) @ _origin(visual)
                 for name in (mesh.attrib["filename"] for mesh in visual.iter("mesh")):
-                    for mesh in trimesh.load_scene(file.parent / name).dump():
+                    scene: Any = trimesh.load_scene(file.parent / name)
+                    for mesh in scene.dump():
                         paint = getattr(mesh.visual, "material", mesh.visual).main_color
                         placed = Mesh(
                             transform(pose, np.array(mesh.vertices)), np.array(mesh.faces)

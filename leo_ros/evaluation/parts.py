@@ -55,7 +55,7 @@ def evaluate(
 ) -> dict[str, float]:
     """Generated objects, whole and in one view; with `data`, its `articulated` models too."""
     agent, seeds = Agent(profile), range(seed, seed + episodes)
-    sets = {
+    sets: dict[str, Iterator[Case]] = {
         "": (generated(number) for number in seeds),
         "_single_view": (
             generated(number, sensor or TYPICAL, single_view=True) for number in seeds
@@ -212,7 +212,7 @@ def benchmark(episodes: int = 7, seed: int = 0, profile: str = "nano") -> dict[s
         fitted.inspector.forget()
         _ground(fitted, text)
 
-    figures = {}
+    figures: dict[str, float] = {}
     for suffix, frame in frames.items():
         for agent in (fitted, written):
             agent.reset()

@@ -7,7 +7,7 @@ is one thing.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -21,6 +21,8 @@ from leo_ros.perception.voxels import voxelize
 
 FEWEST_POINTS = 200
 MOST_FIXTURES = 24
+RANGE = 5.0
+"""Metres from a camera. Farther off, its noise is larger than a handle."""
 LONGEST = 3.0
 """Metres. Something longer that stands in a scene is looked at in overlapping stretches."""
 _MOST_POINTS, _SAMPLE = 1_500_000, 6000
@@ -56,6 +58,8 @@ def find_fixtures(keyframe: Keyframe) -> list[Fixture]:
     if loose is None:
         alone = (points, colors, None, np.eye(4)) if bare else (level, colors, eye, to_map)
         return [Fixture(*alone)]
+    if eye is not None and len(frame.shape) == 2:
+        loose &= np.einsum("ij,ij->i", level[:, :2], level[:, :2]) < RANGE**2
     groups = sorted(_touching(level, np.flatnonzero(loose), eye), key=len, reverse=True)
     return [
         Fixture(level.take(own, 0), None if colors is None else colors.take(own, 0), eye, to_map)
@@ -116,7 +120,7 @@ def _is_room(sample: np.ndarray, planes: list[tuple[np.ndarray, np.ndarray]]) ->
     return any(abs(plane[2]) > 0.95 and min(_sides(sample[own, :2])) > 2.2 for plane, own in planes)
 
 
-def _sides(flat: np.ndarray) -> tuple[float, float]:
+def _sides(flat: np.ndarray) -> Sequence[float]:
     return cv2.minAreaRect(flat.astype(np.float32))[1]
 
 
@@ -161,7 +165,8 @@ def _is_structure(
     if level:
         return bool(spare.any() and covered < 0.4 * np.prod(_sides(flat[own])) and own.mean() > 0.2)
     thick = len(before) > 0.25 * own.sum() or (high - low)[0] > LONGEST
-    return bool(thick and (high - low)[0] > 1.2 and (high - low)[0] > 1.5 * (most - least)[0])
+    width = (high - low)[0]
+    return bool(thick and width > (1.5 if width > 1.2 else 2.5) * (most - least)[0])
 
 
 def _touching(points: np.ndarray, rows: np.ndarray, eye: np.ndarray | None) -> Iterator[np.ndarray]:
@@ -175,8 +180,23 @@ def _touching(points: np.ndarray, rows: np.ndarray, eye: np.ndarray | None) -> I
     labels = components(len(first), pairs[:, 0].copy(), pairs[:, 1].copy())[owner]
     order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
     ends = counts.cumsum()
-    for label in np.flatnonzero(counts >= FEWEST_POINTS):
-        yield from _stretches(points, rows[order[ends[label] - counts[label] : ends[label]]])
+    groups: list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]] = []
+    for label in np.argsort(-counts)[: 4 * MOST_FIXTURES]:
+        own = rows[order[ends[label] - counts[label] : ends[label]]]
+        some = points[own[:: len(own) // 500 + 1]]
+        # A raised lid, or a far leg, touches nothing that is in view.
+        host = next(
+            (x for low, high, x in groups if ((some > low) & (some < high)).all(1).mean() > 0.8),
+            None,
+        )
+        if host is not None:
+            host.append(own)
+        elif len(own) >= FEWEST_POINTS:
+            spans = np.ptp(some, axis=0)
+            spare = min(spans.max(), 1) * np.array([0.1, 0.1, 0.35])
+            groups.append((some.min(0) - spare, some.max(0) + spare, [own]))
+    for *_, members in groups:
+        yield from _stretches(points, np.concatenate(members))
 
 
 def _stretches(points: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:

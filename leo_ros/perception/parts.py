@@ -60,7 +60,7 @@ class Part:
     parent: Part | None = field(default=None, repr=False)
     """The door, drawer or lid that it is on."""
     score: float = 1.0
-    """From 0 to 1: how sure the model is of the part and its box."""
+    """From 0 to 1: about how likely it is to be real."""
     color: str = ""
     up: np.ndarray = field(default_factory=lambda: np.array([0.0, 0.0, 1.0]), repr=False)
     object_id: int = 0

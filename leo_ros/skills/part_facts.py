@@ -29,17 +29,16 @@ def gather(request: Request, parts: Sequence[Part], viewpoint: np.ndarray, name:
         listed = referring.tally(found) if found else "no moving parts"
         article = "an" if name[:1] in "aeiou" else "a"
         return Facts(f"It looks like {article} {name} with {listed}.", (name, listed), tuple(found))
-    presumed = request.intent not in ("count", "exists")
-    found = referring.select(request, parts, viewpoint, presumed)
+    found = referring.select(request, parts, viewpoint, request.intent not in ("count", "exists"))
+    if request.intent in ("count", "exists"):
+        said = str(len(found)) if request.intent == "count" else "yes" if found else "no"
+        return Facts(said, (), tuple(found))
     if not found:
-        missing = str(referring.absent(request))
-        return Facts(f"No. {missing}" if request.intent == "exists" else missing)
-    if request.intent in COUNTED:
-        seen = f"I see {referring.tally(found)}"
-        if request.intent == "where":
-            places = (", ".join(f"{x:.2f}" for x in part.box.center) for part in found[:6])
-            seen += f", at ({'), ('.join(places)}){' and elsewhere' * (len(found) > 6)}"
-        return Facts(f"{'Yes. ' * (request.intent == 'exists')}{seen}.", (), tuple(found))
+        return Facts(str(referring.absent(request)))
+    if request.intent == "where":
+        places = "), (".join(", ".join(f"{x:.2f}" for x in part.box.center) for part in found[:6])
+        more = " and elsewhere" * (len(found) > 6)
+        return Facts(f"I see {referring.tally(found)}, at ({places}){more}.", (), tuple(found))
     steps = dict.fromkeys(_use(part, parts) for part in found)
     notes = tuple(word for step in list(steps)[:3] for word in step[1:])
     return Facts(" ".join(step[0] for step in list(steps)[:3]), notes, tuple(found))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -14,10 +14,11 @@ from leo_ros.models.shapellm.nano.request import KINDS, Pick, Request
 from leo_ros.perception.oriented import Box
 from leo_ros.perception.parts import PANELS, Part
 from leo_ros.perception.vocabulary import plural, vocabulary
+from leo_ros.skills.arm import Doubt
 
 SURE = 0.5
 """The score from which a part counts as there."""
-LIKELY = 0.25
+LIKELY = 0.12
 """The same, where the speaker takes for granted that there is one and no other fits."""
 
 
@@ -59,6 +60,16 @@ def operation(request: Request, parts: Sequence[Part], viewpoint: np.ndarray) ->
     if len(found) > 1 and not (request.intent == "close" and len(undone) == 1):
         raise Ambiguous(f"I see {tally(found)}. Say which, such as the top or the left one.")
     part = (undone or found)[0]
+    # Were the bottom drawer missed, "the bottom drawer" would be the one above it.
+    rivals = [p for p in parts if p.label in PANELS and p.score >= LIKELY]
+    rivals += [
+        replace(p, category=part.category, box=replace(p.box, size=part.size))
+        for p in parts
+        if p.label == "handle" and p.parent is None and p.score >= SURE
+    ]
+    sure = [replace(p, score=1.0) if p is not part else p for p in rivals]
+    if part not in (wary := select(request, sure, viewpoint, False)) or len(wary) > len(found):
+        raise Doubt(f"I cannot see well enough which is the {request.thing}. Look from nearer.")
     held = (p for p in parts if p.parent is part and p.category in (*KINDS["handle"], "hinge_knob"))
     return Operation(request.intent, part, tuple(p for p in held if p.score >= LIKELY))
 
@@ -144,7 +155,7 @@ class _Layout:
         return lines
 
 
-_MEASURES: dict[str, Callable[[Part, np.ndarray], float]] = {
+_MEASURES: dict[str, Callable[[Part, np.ndarray], np.floating]] = {
     "largest": lambda part, _: 1 / np.linalg.norm(part.size[:2]),
     "smallest": lambda part, _: np.linalg.norm(part.size[:2]),
     "nearest": lambda part, eye: np.linalg.norm(part.box.center - eye),

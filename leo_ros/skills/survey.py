@@ -8,22 +8,27 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from leo_ros.models.shapellm.nano import fitting
-from leo_ros.perception.fixtures import find_fixtures
+from leo_ros.models.shapellm.nano import assembly
+from leo_ros.perception.fixtures import Fixture, find_fixtures
 from leo_ros.perception.keyframes import Keyframe
 from leo_ros.perception.oriented import Box, transform
 from leo_ros.perception.parts import PANELS, Part
 from leo_ros.perception.scene import Scene
+from leo_ros.sensors.frame import Frame
 from leo_ros.skills import holds
 from leo_ros.skills.referring import LIKELY, SURE
 
 Finder = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[Part]]
+_DRIFT = 0.015
+"""How far the poses of two frames may disagree, in metres."""
+_ACROSS = np.stack(np.meshgrid(*[np.linspace(-0.3, 0.3, 4)] * 2, [0.5]), -1).reshape(-1, 3)
 
 
 @dataclass(frozen=True, eq=False)
 class _Sighting:
     """One fixture in one frame."""
 
+    frame: Frame
     bounds: Box
     parts: list[Part]
 
@@ -37,74 +42,85 @@ class Survey:
 
     def parts(self, keyframes: Sequence[Keyframe], scene: Scene) -> list[Part]:
         """Candidates, best first. `keyframes` are newest first."""
-        pieces: list[tuple[Box, list[Part]]] = []
+        pieces: list[list[_Sighting]] = []
         for age, keyframe in enumerate(keyframes):
+            later = [x.frame for x in keyframes[:age]]
             for sighting in self._look(keyframe):
-                found = [p for p in sighting.parts if not _refuted(p, keyframes[:age], self.seen)]
-                own = next((own for box, own in pieces if _touch(box, sighting.bounds)), None)
-                if own is None:
-                    pieces.append((sighting.bounds, found))
-                else:
-                    own += found
-        parts: list[Part] = []
-        for bounds, found in pieces:
-            size = float(bounds.size.max())
-            parts += _finished(fitting.distinct(found, size), size, _owner(bounds, scene))
+                there = [part for part in sighting.parts if not any(_gone(part, x) for x in later)]
+                sighting = replace(sighting, parts=there)
+                own = next((own for own in pieces if _touch(own[0].bounds, sighting.bounds)), [])
+                pieces += [] if own else [own]
+                own.append(sighting)
+        parts = [part for own in pieces for part in _merged(own, scene)]
         return sorted(parts, key=lambda part: -part.score)
 
     def _look(self, keyframe: Keyframe) -> list[_Sighting]:
+        def sighting(x: Fixture) -> _Sighting:
+            bounds = Box.around(x.points[:: len(x.points) // 2000 + 1], np.eye(3)).moved(x.to_map)
+            found = (p for p in self._finder(x.points, x.colors, x.eye) if p.score >= LIKELY)
+            return _Sighting(keyframe.frame, bounds, [part.moved(x.to_map) for part in found])
+
         if keyframe not in self.seen:
             # A copy of the frame takes the points that it works out away with it.
             fixtures = find_fixtures(replace(keyframe, frame=replace(keyframe.frame)))
-            self.seen[keyframe] = [
-                _Sighting(
-                    Box.around(x.points[:: len(x.points) // 2000 + 1], np.eye(3)).moved(x.to_map),
-                    [
-                        part.moved(x.to_map)
-                        for part in self._finder(x.points, x.colors, x.eye)
-                        if part.score >= LIKELY
-                    ],
-                )
-                for x in fixtures
-            ]
+            self.seen[keyframe] = list(map(sighting, fixtures))
         return self.seen[keyframe]
+
+
+def _merged(sightings: Sequence[_Sighting], scene: Scene) -> list[Part]:
+    """One object's parts. The views that face a part vote on it, the better half of them."""
+    bounds = max((x.bounds for x in sightings), key=lambda box: box.size.prod())
+    size = float(bounds.size.max())
+    current: list[Part] = []
+    for sighting in sightings:
+        current += [part for part in sighting.parts if not any(_pulled(part, x) for x in current)]
+    found = assembly.distinct(current, size, _DRIFT * (len(sightings) > 1))
+
+    def voted(part: Part) -> Part:
+        votes = []
+        for x in sightings:
+            scores = [p.score for p in x.parts if assembly.same(part, p, size, _DRIFT)]
+            gaps = _gaps(part, x.frame)
+            if part in x.parts or (len(gaps) and np.median(np.abs(gaps)) < 0.04):
+                votes.append(max(scores, default=0.0))
+        return replace(part, score=float(np.mean(sorted(votes)[(len(votes) - 1) // 2 :])))
+
+    found = assembly.plausible(list(map(voted, found)) if sightings[1:] else found, size)
+    owner = _owner(bounds, scene)
+    return _finished([replace(p, object_id=owner) for p in found if p.score >= LIKELY], size)
 
 
 def _touch(a: Box, b: Box) -> bool:
     return bool(a.contains(b.center) or b.contains(a.center))
 
 
-def _refuted(
-    part: Part, newer: Sequence[Keyframe], seen: WeakKeyDictionary[Keyframe, list[_Sighting]]
-) -> bool:
-    """Whether a later image looks through the part's face, or shows it moved along its joint."""
-    across = np.stack(np.meshgrid(*[np.linspace(-0.3, 0.3, 4)] * 2, [0.5]), -1).reshape(-1, 3)
-    face = part.box.center + across * part.size @ part.box.axes.T
-    for keyframe in newer:
-        frame = keyframe.frame
-        if frame.depth is not None and frame.K is not None and frame.camera_to_world is not None:
-            u, v, z = (transform(np.linalg.inv(frame.camera_to_world), face) @ frame.K.T).T
-            at = np.rint([v, u] / z.clip(1e-6))
-            inside = ((at.T >= 0) & (frame.shape > at.T)).all(1) & (z > 0)
-            if inside.mean() > 0.5:
-                gap = frame.depth[tuple(at[:, inside].astype(int))] - z[inside]
-                facing = (frame.camera_to_world[:3, 3] - part.box.center) @ part.box.axes[:, 2]
-                if (gap > 0.05 + 0.03 * z[inside]).mean() > 0.8 and facing > 0.4 * z.mean():
-                    return True
-        later = (p for x in seen[keyframe] for p in x.parts if p.score >= SURE)
-        if any(p.category == part.category and _pulled(part, p) for p in later):
-            return True
-    return False
+def _gaps(part: Part, frame: Frame) -> np.ndarray:
+    """How far behind spots on the part's face an image has its readings, if it faces the part."""
+    if frame.depth is None or frame.K is None or frame.camera_to_world is None:
+        return np.zeros(0)
+    face = part.box.center + _ACROSS * part.size @ part.box.axes.T
+    u, v, z = (transform(np.linalg.inv(frame.camera_to_world), face) @ frame.K.T).T
+    at = np.rint([v, u] / z.clip(1e-6))
+    inside = ((at.T >= 0) & (frame.shape > at.T)).all(1) & (z > 0)
+    way = frame.camera_to_world[:3, 3] - face[0]
+    if inside.mean() < 0.5 or way @ part.box.axes[:, 2] < 0.4 * np.linalg.norm(way):
+        return np.zeros(0)
+    return (frame.depth[tuple(at[:, inside].astype(int))] - z[inside]) / z[inside].clip(1)
+
+
+def _gone(part: Part, later: Frame) -> bool:
+    """Whether a later image looks through the part's face."""
+    return int((_gaps(part, later) > 0.08).sum()) > 0.7 * len(_ACROSS)
 
 
 def _pulled(part: Part, later: Part) -> bool:
     """Whether `later` is the same drawer, or handle, farther out."""
+    if later.score < SURE or later.category != part.category:
+        return False
     offset = part.box.local(later.box.center + later.box.axes[:, 2] * later.size[2] / 2)
-    out = offset[2] - part.size[2] / 2
+    beside = (np.abs(offset[:2]) < part.size[:2] / 4 + _DRIFT).all()
     aligned = later.box.axes[:, 2] @ part.box.axes[:, 2] > 0.95
-    return bool(
-        aligned and 0.08 < out < 0.7 and (np.abs(offset[:2]) < part.size[:2] / 4 + 0.02).all()
-    )
+    return bool(aligned and beside and 0.06 < offset[2] - part.size[2] / 2 < 0.7)
 
 
 def _owner(bounds: Box, scene: Scene) -> int:
@@ -113,9 +129,9 @@ def _owner(bounds: Box, scene: Scene) -> int:
     return max(inside, key=lambda x: np.linalg.norm(x.size)).id if inside else 0
 
 
-def _finished(found: Sequence[Part], size: float, object_id: int) -> list[Part]:
+def _finished(found: Sequence[Part], size: float) -> list[Part]:
     """With parents and grasps. A panel is held by its best handle."""
-    parts = fitting.attached([replace(part, object_id=object_id) for part in found], size)
+    parts = assembly.attached(found, size)
     done = {part: replace(part, grasp=holds.grasp(part)) for part in parts}
     for panel in (part for part in parts if part.label in PANELS):
         riders = [part for part in parts if part.parent is panel]

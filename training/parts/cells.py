@@ -80,8 +80,8 @@ def examples(rng: np.random.Generator) -> Iterator[Example]:
     scan = clouds.draw(rng)
     if len(scan.points) < 200:
         return
-    subject, parts = Subject(scan.points, scan.colors), scan.thing.parts
-    sides = subject.seen_from(scan.eye)
+    subject, parts = Subject(scan.points, scan.colors, scan.eye), scan.thing.parts
+    sides = subject.seen
     normals = np.array([part.box.axes[:, 2] for part in parts]).reshape(-1, 3)
     cosines = sides[:, :, 2] @ normals.T
     square = np.abs(sides[:, :, 2] @ subject.sides[0]).max(1) > 0.99
@@ -89,6 +89,8 @@ def examples(rng: np.random.Generator) -> Iterator[Example]:
     odds[(cosines < -FACING).any(1)] += 0.15
     if scan.eye is not None:
         odds[(cosines < -FACING).any(1)] += 0.5
+    odds[sides[:, 2, 2] > 0.99] = 0.35  # A top is easily taken for a lid.
+    odds *= 1 if parts else 2
     odds[(cosines > FACING).any(1)] = 0.95
     for axes in sides[rng.random(len(sides)) < odds]:
         wobble = Rotation.from_rotvec(rng.normal(0, 0.015, 3) * (rng.random() < 0.4)).as_matrix()
@@ -97,7 +99,8 @@ def examples(rng: np.random.Generator) -> Iterator[Example]:
 
 @lru_cache(_SHARDS + 1)
 def _shard(number: int) -> list[Example]:
-    rng, found = np.random.default_rng([number, 2**32]), []
+    rng = np.random.default_rng([number, 2**32])
+    found: list[Example] = []
     while len(found) < _SHARD:
         found += examples(rng)
     return found

@@ -14,7 +14,7 @@ from leo_ros.sim import articulated, furniture
 from leo_ros.sim.articulated import scans
 from leo_ros.sim.articulated.builder import Builder
 from leo_ros.sim.articulated.model import Articulated, Solid
-from leo_ros.sim.camera import Camera, Model, Stage, look_at, placed
+from leo_ros.sim.camera import Camera, Model, Stage, Texture, look_at, placed
 from leo_ros.sim.sensor import TYPICAL
 from leo_ros.sim.shapes import make_mesh
 
@@ -31,16 +31,21 @@ class Scan:
 
 
 def draw(rng: np.random.Generator) -> Scan:
-    thing = plain(rng) if rng.random() < 0.08 else articulated.ajar(articulated.make(rng), rng)
+    thing = plain(rng) if rng.random() < 0.13 else articulated.ajar(articulated.make(rng), rng)
     yaw = rng.uniform(0, 2 * np.pi)
     thing = thing.moved(rigid(Rotation.from_euler("z", yaw).as_matrix()))
     kind, eye = rng.random(), None
-    if kind < 0.42:
+    if kind < 0.36:
         points, colors, solids = scans.surface(thing, rng, int(5000 * 16 ** rng.random()))
-    elif kind < 0.55:
+    elif kind < 0.46:
         points, colors, solids = _fused(thing, rng)
     else:
         points, colors, solids, eye = _one_view(thing, yaw, rng)
+    if eye is not None and len(points) and rng.random() < (0.12 if thing.parts else 0.6):
+        # The image's edge cuts it off. Of a thing with no parts, any scrap may be left.
+        along = points @ rng.standard_normal(3).astype(np.float32)
+        kept = along < np.quantile(along, rng.uniform(0.6 if thing.parts else 0.05, 0.95))
+        points, colors, solids = points[kept], colors[kept], solids[kept]
     if rng.random() < 0.12:
         jitter = np.ptp(thing.vertices, axis=0).max() * rng.uniform(0, 0.005)
         points = points + jitter * rng.standard_normal(points.shape, np.float32)
@@ -55,7 +60,9 @@ def plain(rng: np.random.Generator) -> Articulated:
         pieces = furniture.make_piece(kind := str(rng.choice(_PLAIN_FURNITURE)), rng)
     else:
         pieces = [_small_thing(kind := str(rng.choice(_PLAIN_SHAPES)), np.zeros(3), 0.3, rng)]
-    solids = tuple(Solid(mesh, color, 0, -1) for mesh, color in pieces)
+    solids = tuple(
+        Solid(mesh, color, 0, -1) for mesh, color in pieces if not isinstance(color, Texture)
+    )
     return replace(Builder(rng).finish(kind), solids=solids)
 
 
@@ -85,7 +92,7 @@ def _fused(thing: Articulated, rng: np.random.Generator) -> tuple[np.ndarray, ..
 def _one_view(thing: Articulated, yaw: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """With what segmentation may leave round an object: some floor, and things on it."""
     camera = scans.facing(thing, rng, yaw + (rng.uniform(-3, 3) if rng.random() < 0.2 else 0))
-    width = int(rng.integers(170, 330))
+    width = int(rng.integers(190, 380))
     camera = replace(camera, width=width, height=width, field_of_view=rng.uniform(0.55, 0.8))
     body = np.concatenate([solid.mesh.vertices for solid in thing.solids if not solid.link])
     low, high = body.min(0), body.max(0)
@@ -95,8 +102,9 @@ def _one_view(thing: Articulated, yaw: float, rng: np.random.Generator) -> tuple
     ):
         foot = np.append((low + (high - low) * rng.uniform(0.3, 0.7, 3))[:2], high[2])
         others.append(_small_thing(str(rng.choice(_PLAIN_SHAPES)), foot, 0.22 * size, rng))
-    sensor = TYPICAL.scaled(rng.uniform(0, 1.6) * min(1, 1.5 / size))
-    sensor = replace(sensor, unit=int(rng.integers(2**31)), grain=rng.uniform(0.5, 2))
+    strength = rng.uniform(0.1, 1.5) * (min(1, 2 / size) if thing.parts else 3)
+    sensor = TYPICAL.scaled(strength)
+    sensor = replace(sensor, unit=int(rng.integers(2**31)), grain=rng.uniform(0.6, 2.4))
     sensor = replace(sensor, mount_shift=0, mount_turn=0, depth_scale=0)
     frame, index = scans.photograph(thing, camera, rng, sensor, others)
     if rng.random() < 0.45:
@@ -107,11 +115,13 @@ def _one_view(thing: Articulated, yaw: float, rng: np.random.Generator) -> tuple
     kept = (kept | reach & (rng.random() < 0.12)) & (
         np.abs(points - (low + high) / 2).max(1) < 1.6 * size
     )
+    assert frame.colors is not None
     return points[kept], frame.colors[kept], index[kept], camera.pose[:3, 3]
 
 
 def _blunted(frame: Frame, width: float) -> Frame:
     """Stereo matching smears small steps in depth, and a lens blurs colour."""
+    assert frame.depth is not None and frame.rgb is not None
     depth = cv2.bilateralFilter(frame.depth, 7, 0.05, width) * frame.valid
     return replace(frame, depth=depth, rgb=cv2.GaussianBlur(frame.rgb, (0, 0), 0.6))
 

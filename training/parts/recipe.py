@@ -17,7 +17,7 @@ from .. import loop
 from ..samples import Sampler
 from . import cells, shapes, talk
 
-STEPS = 14_000
+STEPS = 17_000
 """Of the dense head. The other stages scale with it."""
 
 
@@ -30,31 +30,31 @@ def train(out: Path, checkpoints: Path, steps: int, matching: bool = True) -> No
 
 
 def language(out: Path, checkpoints: Path, steps: int, matching: bool) -> None:
-    def share(divisor: int) -> int:
-        return max(steps // divisor, 1)
+    def share(usual: int) -> int:
+        return max(usual * steps // STEPS, 1)
 
     torch.manual_seed(0)
     config = LanguageConfig()
     model = ShapeNano(config, *packs.base_model(config, cpu_dtype(), "eager"))
     sampler, recon, state = Sampler.of(model.tokenizer), model.recon, model.own_tensors()
-    objects, taught = share(8), share(32)
+    objects, taught = share(1750), share(437)
 
     def run(stage: loop.Stage) -> None:
         loop.run(stage, state, checkpoints, lambda: model.save(out))
 
     reading = partial(talk.read, model, sampler)
-    run(loop.from_nothing("read", share(10), 2e-3, model.reader, reading))
+    run(loop.from_nothing("read", share(1400), 2e-3, model.reader, reading))
     rebuilding = partial(shapes.reconstruct, recon, objects)
-    run(loop.from_nothing("reconstruct", share(40), 2e-3, recon, rebuilding))
+    run(loop.from_nothing("reconstruct", share(350), 2e-3, recon, rebuilding))
     distilling = partial(shapes.distil, recon, taught, matching)
-    run(loop.from_nothing("distil", share(16), 2e-3, recon, distilling))
+    run(loop.from_nothing("distil", share(875), 2e-3, recon, distilling))
     recon.eval()
     projector = list(model.projector.parameters())
     adapters = [p for p in model.llm_model.parameters() if p.requires_grad]
     model.llm_model.requires_grad_(False)
-    run(loop.Stage("align", share(80), 2e-3, projector, partial(talk.align, model, objects)))
+    run(loop.Stage("align", share(175), 2e-3, projector, partial(talk.align, model, objects)))
     for parameter in adapters:
         parameter.requires_grad_()
     tuning = partial(talk.tune, model, sampler, objects)
-    run(loop.Stage("tune", share(20), 1e-3, projector + adapters, tuning))
+    run(loop.Stage("tune", share(700), 1e-3, projector + adapters, tuning))
     model.save(out)

@@ -104,5 +104,6 @@ def _taught(number: int) -> tuple[np.ndarray, np.ndarray]:
     for yaw in np.arange(VIEWS) * 2 * np.pi / VIEWS:
         pose = scans.facing(thing, rng, yaw).pose
         frame, _ = Camera(pose, siglip.SIZE, siglip.SIZE, 0.75).capture(stage)
+        assert frame.rgb is not None
         pictures.append(np.where(frame.valid[..., None], frame.rgb, np.uint8(200)))
     return _teacher().images(np.stack(pictures)), np.stack([_text(name), _text(thing.category)])

@@ -77,7 +77,8 @@ def tune(
 ) -> Iterator[dict[str, Tensor]]:
     """Questions about one object, answered from its true parts."""
     shape = shapes.shape(rng.randrange(count))
-    thing, turns = shape.thing, [(words(NAMING), (), shape.name)]
+    thing = shape.thing
+    turns: list[Turn] = [(words(NAMING), (), shape.name)]
     parts = list(thing.parts)
     for index, parent in enumerate(thing.parents):
         parts[index] = replace(parts[index], parent=parts[parent] if parent >= 0 else None)

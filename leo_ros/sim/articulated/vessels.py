@@ -36,7 +36,7 @@ def _lid(b: Builder, face: np.ndarray, u: Span, v: Span, rise: float, roundness:
 def box(b: Builder) -> None:
     width = b(0.15, 0.9)
     depth, height = width * b(0.45, 1.2), width * b(0.2, 0.9)
-    u, v, face = around(0, width), (0, depth), top(height)
+    u, v, face = around(0, width), (0.0, depth), top(height)
     kind = b.pick("flaps", "flaps", "chest", "chest", "chest", "cover")
     wall = width * (b(0.006, 0.02) if kind == "flaps" else b(0.012, 0.05))
     _hollow(b, u, v, height, wall, 0.0)

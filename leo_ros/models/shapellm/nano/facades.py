@@ -67,30 +67,32 @@ class Facade:
 
 
 class Subject:
-    """An object's points, z up. Without colours it is grey."""
+    """An object's points, z up. Without colours it is grey. `eye` is the sensor's place."""
 
-    def __init__(self, points: np.ndarray, colors: np.ndarray | None) -> None:
+    def __init__(
+        self, points: np.ndarray, colors: np.ndarray | None, eye: np.ndarray | None = None
+    ) -> None:
         step = len(points) // MOST_POINTS + 1
         self.middle = np.median(points[:: len(points) // 1000 + 1], axis=0).astype(float)
         self.points = (points[::step] - self.middle).astype(np.float32)
         grey = np.full(self.points.shape, 128, np.uint8)
         self.colors = grey if colors is None else np.ascontiguousarray(colors[::step])
+        self._eye = None if eye is None else eye - self.middle
         self._colored = colors is not None
-        self._sample = self.points[:: len(self.points) // 4000 + 1]
-        self.sides = Rotation.from_euler("z", _heading(self._sample)).as_matrix() @ SIDES
+        self.sample = self.points[:: len(self.points) // 4000 + 1]
+        self.sides = Rotation.from_euler("z", _heading(self.sample)).as_matrix() @ SIDES
         low, high = self._bounds(self.sides[0])
         self.size = max(float((high - low).max()), 1e-6)
         voxels = len(voxelize(self.points[:: len(self.points) // 20_000 + 1], self.size / 16)[1])
         self._density = len(self.points) / voxels * (16 / self.size) ** 2
 
-    def seen_from(self, eye: np.ndarray | None) -> np.ndarray:
-        """Those of `sides` that a sensor there can have seen."""
-        return (
-            self.sides if eye is None else self.sides[self.sides[..., 2] @ (eye - self.middle) > 0]
-        )
+    @property
+    def seen(self) -> np.ndarray:
+        """Those of `sides` that the sensor can have seen."""
+        return self.sides if self._eye is None else self.sides[self.sides[..., 2] @ self._eye > 0]
 
     def _bounds(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        ordered, strays = np.sort(axes.T @ self._sample.T), len(self._sample) // 2000
+        ordered, strays = np.sort(axes.T @ self.sample.T), len(self.sample) // 2000
         return ordered[:, strays], ordered[:, -1 - strays]
 
     def facade(self, axes: np.ndarray, zoom: float = 1.0) -> Facade:
@@ -101,7 +103,10 @@ class Subject:
         pixels = self.points @ (axes * scale).astype(np.float32) - (corner * scale).astype(
             np.float32
         )
-        gap = int(np.clip(np.sqrt(3 * scale[0] * scale[1] / self._density), 1, 10))
+        # A camera leaves wider gaps on what it sees at a slant.
+        slant = 1 if self._eye is None else self._eye @ axes[:, 2] / np.linalg.norm(self._eye)
+        spacing = np.sqrt(3 * scale[0] * scale[1] / self._density) * 0.5 / np.clip(slant, 0.12, 0.5)
+        gap = int(np.clip(spacing, 1, 10))
         image, depth, frontal = _draw(pixels, self.colors, gap, scale[:2] * self.size)
         facts = [
             *np.log(scale[:2] * self.size / SIZE),

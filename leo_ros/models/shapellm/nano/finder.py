@@ -10,13 +10,14 @@ import numpy as np
 from leo_ros.models import runtime
 from leo_ros.models.cache import built_apart, digest
 from leo_ros.models.runtime import RuntimeSettings, Session
-from leo_ros.models.shapellm.nano import fitting
+from leo_ros.models.shapellm.nano import assembly, fitting
 from leo_ros.models.shapellm.nano.config import DENSE_FILE
 from leo_ros.models.shapellm.nano.facades import Subject
+from leo_ros.models.shapellm.nano.priors import reconciled
 from leo_ros.models.sources import locate
 from leo_ros.perception.parts import Part
 
-_FRONTAL = 0.02
+_FRONTAL = 0.008
 """A facade in which less than this faces the viewer can hold no part."""
 
 
@@ -32,10 +33,10 @@ class PartFinder:
         self, points: np.ndarray, colors: np.ndarray | None = None, eye: np.ndarray | None = None
     ) -> list[Part]:
         """Candidates, best first, among one object's (N, 3) points, z up and seen from `eye`."""
-        subject = Subject(points, colors)
-        facades = [x for x in map(subject.facade, subject.seen_from(eye)) if x.frontal > _FRONTAL]
+        subject = Subject(points, colors, eye)
+        facades = [x for x in map(subject.facade, subject.seen) if x.frontal > _FRONTAL]
         found: list[Part] = []
         for facade in facades:
             output = self.session(facade.image[None].astype(np.float32), facade.facts[None])[0][0]
             found += fitting.fit(facade, output, subject.middle)
-        return fitting.distinct(found, subject.size)
+        return reconciled(assembly.distinct(found, subject.size), subject)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, softmax
 
 from leo_ros.models.shapellm.nano import cells
+from leo_ros.models.shapellm.nano.assembly import carrier
 from leo_ros.models.shapellm.nano.facades import CELL, NOTHING, Facade
 from leo_ros.perception.colors import name_color
-from leo_ros.perception.oriented import Box, iou
+from leo_ros.perception.oriented import Box
 from leo_ros.perception.parts import CATEGORIES, LABELS, PANELS, Joint, Part
 
-FAINTEST = 0.08
-"""The least score of a part that is kept as a candidate."""
+FAINTEST = 0.05
+"""The least score of a part that is kept as a candidate, and the least quality of its best cell."""
+_EVEN = (0.36, 0.45)
+"""On tuning objects, half the small parts and half the panels with this raw score are real."""
 _PANEL = np.array([label in PANELS for label in LABELS.values()])
 _SAME_LABEL = np.array([[a == b for a in LABELS.values()] for b in LABELS.values()])
 _MOST_PARTS = 150
@@ -51,10 +54,12 @@ def fit(facade: Facade, output: np.ndarray, middle: np.ndarray) -> list[Part]:
             if kind is panel:
                 normal = _normal(facade, votes.points[members])
             else:
-                under = _carrier(votes.points[members].mean(0), found, 0.1 / facade.scale[2])
+                under = carrier(votes.points[members].mean(0), found, 0.1 / facade.scale[2])
                 normal = facade.axes[:, 2] if under is None else under.box.axes[:, 2]
             part = _part(facade, votes, members, facade.square_to(normal), middle)
-            if (score := part.score * min(coverage / 0.5, 1)) >= FAINTEST:
+            even = _EVEN[kind is panel]
+            score = float(expit((part.score * min(coverage / 0.5, 1) - even) / 0.05))
+            if score >= FAINTEST:
                 shown = members[:: len(members) // 24 + 1]
                 color = "" if facade.colors is None else name_color(facade.colors[on][shown])
                 found.append(replace(part, score=score, color=color))
@@ -147,53 +152,13 @@ def _joint(
     at = said[cells.PIVOT].clip(-1, 1) * (category != "hinge_knob")
     if along < 2:
         at = np.copysign(np.eye(2)[1 - along], at)
+    return hinge(box, along, at, outward, opened)
+
+
+def hinge(box: Box, along: int, at: np.ndarray, outward: np.ndarray, opened: float) -> Joint:
+    """Along that axis of the box, through the spot `at` (-1 to 1) of its inner face."""
+    axis = box.axes[:, along]
     pivot = box.center + box.axes[:, :2] @ (at * box.size[:2] / 2) - outward * box.size[2] / 2
     if along < 2:
         axis = axis * np.copysign(1, np.cross(axis, box.center - pivot) @ outward)
     return Joint("hinge", axis, pivot, opened)
-
-
-def _carrier(point: np.ndarray, parts: Sequence[Part], reach: float) -> Part | None:
-    """The door, drawer or lid whose outside is under the point, and at most `reach` from it."""
-
-    def distance(part: Part) -> float:
-        local = part.box.local(point)
-        beside = float((np.abs(local) - part.size / 2)[:2].max())
-        return abs(local[2] - part.size[2] / 2) + 10 * max(beside, 0)
-
-    near = [part for part in parts if part.label in PANELS and distance(part) < reach]
-    return min(near, key=lambda part: distance(part) - reach * part.score, default=None)
-
-
-def same(a: Part, b: Part, slack: float) -> bool:
-    """Whether these are two sightings of one part. Boxes are first made `slack` thick."""
-    if (a.label in PANELS) != (b.label in PANELS):
-        return False
-    if np.linalg.norm(a.box.center - b.box.center) > max(a.size.max(), b.size.max(), slack):
-        return False
-    least = slack * np.array([0.25, 0.25, 1])
-    first, second = (replace(p.box, size=np.maximum(p.size, least)).corners for p in (a, b))
-    return iou(first, second) > 0.22
-
-
-def distinct(parts: Sequence[Part], size: float) -> list[Part]:
-    """The best sighting of each part of an object of that size."""
-    kept: list[Part] = []
-    for part in sorted(parts, key=lambda part: -part.score):
-        if not any(same(part, other, 0.06 * size) for other in kept):
-            kept.append(part)
-    return kept
-
-
-def attached(parts: Sequence[Part], size: float) -> list[Part]:
-    """With each small part's `parent` set, and a fixed handle's joint."""
-
-    def attach(part: Part) -> Part:
-        foot = part.box.center - part.box.axes[:, 2] * part.size[2] / 2
-        if part.label in PANELS or (parent := _carrier(foot, parts, 0.06 * size)) is None:
-            return part
-        return replace(
-            part, parent=parent, joint=(parent if part.motion == "fixed" else part).joint
-        )
-
-    return [attach(part) for part in parts]

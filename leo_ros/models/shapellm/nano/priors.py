@@ -1,0 +1,73 @@
+"""What holds for all furniture, applied to what the dense head found.
+
+The head places handles far better than it tells a door from a drawer, or finds a hinge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leo_ros.models.shapellm.nano import assembly
+from leo_ros.models.shapellm.nano.facades import Subject
+from leo_ros.models.shapellm.nano.fitting import hinge
+from leo_ros.perception.oriented import Box
+from leo_ros.perception.parts import PANELS, Joint, Part
+
+_BOARD = 0.022
+"""A door's usual thickness, in object sizes."""
+_ODDS = 3.0
+"""How much likelier a panel is for having a handle."""
+
+
+def reconciled(parts: Sequence[Part], subject: Subject) -> list[Part]:
+    riders = [part for part in assembly.attached(parts, subject.size) if part.score > 0.5]
+
+    def settle(panel: Part) -> Part:
+        own = [part for part in riders if part.parent is panel]
+        pulls = [part for part in own if part.category.endswith("fixed_handle")]
+        panel = _by_handles(panel, pulls, subject) if pulls else panel
+        return _deepened(panel, subject) if panel.label == "drawer" else panel
+
+    return [settle(part) if part.label in PANELS else part for part in parts]
+
+
+def _by_handles(panel: Part, handles: Sequence[Part], subject: Subject) -> Part:
+    box, out, opened = panel.box, panel.box.axes[:, 2], panel.joint.opened
+    at = np.mean([box.local(handle.box.center)[:2] for handle in handles], axis=0)
+    at /= box.size[:2] / 2
+    along = np.abs(box.axes.T @ handles[0].box.axes) @ handles[0].size
+    upright, standing = along[1] > 2 * along[0], abs(out[2]) < 0.3
+    panel = replace(panel, score=_ODDS * panel.score / (1 + (_ODDS - 1) * panel.score))
+    if panel.label == "drawer" and upright and abs(at[0]) > 0.45:
+        box = _thick(box, _BOARD * subject.size)
+        panel, opened = replace(panel, category="hinge_door", box=box), 0.0
+    elif panel.motion != "hinge":
+        return panel
+    elif standing and opened < 0.15 and not upright and (np.abs(at) < (0.25, 0.35)).all():
+        return replace(panel, category="slider_drawer", joint=Joint("slide", out, box.center))
+    # A hinge lies across from its handle, and beside a long one.
+    across = int(np.argmax(np.abs(at) * np.where(along[:2] > 2 * along[1::-1], 0.5, 1)))
+    if abs(at[across]) < 0.4:
+        return panel
+    if along[:2].max() < 2 * along[:2].min() and np.abs(at).min() > 0.4:  # A knob in a corner.
+        across = 0 if standing else across
+    edge = -np.sign(at) * np.eye(2)[across]
+    return replace(panel, joint=hinge(box, 1 - across, edge, out, opened))
+
+
+def _thick(box: Box, thickness: float) -> Box:
+    """With the same front."""
+    center = box.center + box.axes[:, 2] * (box.size[2] - thickness) / 2
+    return Box(center, box.axes, np.append(box.size[:2], thickness))
+
+
+def _deepened(drawer: Part, subject: Subject) -> Part:
+    """A drawer's hidden body fills most of the case that is seen behind its front."""
+    box, local = drawer.box, drawer.box.local(subject.sample + subject.middle)
+    near = (np.abs(local[:, :2]) < box.size[:2] / 2 + 0.3 * subject.size).all(1)
+    behind = box.size[2] / 2 - np.quantile(np.append(local[near, 2], 0), 0.02)
+    depth = max(0.8 * (behind - drawer.joint.opened), box.size[2], 0.5 * box.size[:2].min())
+    return replace(drawer, box=_thick(box, depth))
