@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 
 from leo_ros.perception.kernels import inline, kernel, offset
+from leo_ros.perception.segmentation.patches import speck
 from leo_ros.perception.segmentation.structure import Structure
 from leo_ros.perception.segmentation.surface import Surface
 from leo_ros.perception.segmentation.surfels import Surfels
 
 SURE = 2.2
 """An object has this clearance somewhere."""
+LOW = 4
+"""Under this clearance, a few surfels alone do not make an object."""
 _CELLS = 48
 _LEAST_TOLERANCE = 0.0012
 _FAINT = -2
@@ -42,7 +45,7 @@ def locate(
             surfels.points, surfels.spacing / np.float32(surface.spacing), chart, limits, warp,
             tolerance, k, owner, clearance,
         )  # fmt: skip
-    _settle(surfels.neighbours, owner)
+    _settle(surfels.neighbours, owner, clearance, speck(roughness))
     return owner, clearance
 
 
@@ -96,24 +99,26 @@ def _measure(
                 clearance[i] = height
                 if height < 1:
                     owner[i] = k
-                elif k == 0 and height < SURE:
+                elif k == 0 and height < LOW:
                     owner[i] = _FAINT
 
 
 @kernel
-def _settle(neighbours: np.ndarray, owner: np.ndarray) -> None:
-    """What nowhere stands surely clear of the first support lies on it. Its colour may show it."""
+def _settle(neighbours: np.ndarray, owner: np.ndarray, clearance: np.ndarray, least: float) -> None:
+    """What does not surely stand clear of the first support lies on it. Its colour may show it."""
     queue = np.empty(len(owner), np.int32)
     for seed in range(len(owner)):
         if owner[seed] != _FAINT:
             continue
-        owner[seed], queue[0], at, end, rises = 0, seed, 0, 1, False
+        owner[seed], queue[0], at, end, high, sure = 0, seed, 0, 1, False, False
         while at < end:
             for j in neighbours[queue[at]]:
                 if j >= 0 and owner[j] == _FAINT:
                     owner[j], queue[end] = 0, j
                     end += 1
-                rises |= j >= 0 and owner[j] == -1
+                high |= j >= 0 and owner[j] == -1
+            sure |= clearance[queue[at]] > SURE
             at += 1
-        for i in queue[: end if rises else 0]:
-            owner[i] = -1
+        if high or (sure and end >= least):
+            for i in queue[:end]:
+                owner[i] = -1

@@ -62,20 +62,25 @@ def find_marks(
         surfels.colors[index],
     ].astype(np.float32)
     sizes, mean, low, high = summarize(pieces, values, pieces.max() + 1)
-    on_ground, on_raised = mean[:, 3], mean[:, 4]
+    on_ground, on_solid, on_gap, border, paint, lift = mean[:, 3:9].T
+    on_raised = on_solid + on_gap
     length = np.linalg.norm(high[:, :3] - low[:, :3], axis=1)
-    floor = on_raised > 4 * on_ground
+    floor = (on_raised > 4 * on_ground) & (on_solid > 0)
     # Colour and depth never line up exactly, which leaves a thin fringe beside each object.
     fringe = (on_raised > 0.4 * on_ground) & (on_raised > 0.08)
-    flank = noisy & (on_raised > 0) & (sizes * (mean[:, 7] - _LIFT) > 1) & (mean[:, 6] > 0.3)
-    mark = ~floor & ~fringe & ~flank & (sizes >= 30) & (length > _SMALLEST) & (length < _LARGEST)
+    risen = noisy & (sizes >= 20) & (lift > 2 * _LIFT)
+    flank = noisy & (on_solid > 0) & (sizes * (lift - _LIFT) > 1) & (risen | (paint > 0.3))
+    # Too small to trust to colour or to noisy depth alone, as a die is, but shown by both.
+    crumb = noisy & (sizes >= 5) & (lift > 1)
+    mark = ~floor & ~flank & (length < _LARGEST)
+    mark &= crumb | (~fringe & (sizes >= 30) & (length > _SMALLEST))
     speckled = on_ground > 0.72 * surfels.neighbours.shape[1]
-    mark &= ~speckled & (mean[:, 5] < 0.1 * on_ground) & (mean[:, 6] > 0.5)
+    mark &= ~speckled & (border < 0.1 * on_ground + 1e-6) & (risen | (paint > 0.5))
     # A piece of ground, such as the corner of a mat, that an object cuts off from the rest.
     cut_off = np.flatnonzero(mark & (on_raised > 0) & (on_ground < 0.6))
     if len(cut_off):
         paints = surfels.colors[::50][ground[::50]]
-        alike = np.abs(paints - mean[cut_off, None, 8:]).sum(axis=2) < _EDGE
+        alike = np.abs(paints - mean[cut_off, None, 9:]).sum(axis=2) < _EDGE
         mark[cut_off] = alike.sum(axis=1) <= 0.01 * len(paints)
     return index, np.where(mark, np.cumsum(mark) - 1, -1)[pieces], floor[pieces], flank[pieces]
 
@@ -170,12 +175,12 @@ def _pieces(
     odd: np.ndarray,
     raised: np.ndarray,
 ) -> tuple:
-    """Connected odd surfels, and how many ground and raised neighbours each surfel has.
+    """Connected odd surfels, and how many ground, raised and distant neighbours each one has.
 
     `index` lists them in order of x.
     """
     parent = np.arange(len(index))
-    contacts = np.zeros((len(index), 2), np.float32)
+    contacts = np.zeros((len(index), 3), np.float32)
     slot = np.empty(len(points), np.int32)
     for a in range(len(index)):
         slot[index[a]] = a
@@ -185,7 +190,7 @@ def _pieces(
                 unite(parent, a, slot[j])
             elif j >= 0:
                 apart = distance2(points, index[a], j) > (_NEXT * spacing[j]) ** 2
-                contacts[a, 1 if raised[j] or apart else 0] += 1
+                contacts[a, 1 if raised[j] else 2 if apart else 0] += 1
     rim = np.flatnonzero(contacts[:, 0])
     if len(rim) < 4000:  # more is a patterned cloth, with nothing to complete
         for m in range(len(rim)):

@@ -53,8 +53,12 @@ def find_patches(surfels: Surfels, outward: np.ndarray, planes: Planes) -> Patch
         np.r_[fits, np.zeros((count - len(fits), 4))],
         noise,
         reach,
-        max(3, 100 * planes.roughness - 2),
+        speck(planes.roughness),
     )
+
+
+def speck(roughness: float) -> float:
+    return max(3.0, 100 * roughness - 2)
 
 
 @kernel
