@@ -13,7 +13,7 @@ from tqdm import tqdm
 from leo_ros import schema
 from leo_ros.agent import Agent
 from leo_ros.errors import InputError
-from leo_ros.evaluation import language, navigation
+from leo_ros.evaluation import language, navigation, parts
 from leo_ros.evaluation.manipulation import mesh_folder
 from leo_ros.evaluation.replay.report import Curve, page
 from leo_ros.evaluation.robustness_corruptions import CORRUPTIONS, SKILLS, Condition
@@ -39,7 +39,7 @@ def evaluate(
     strengths: Sequence[float] = (1, 3),
     report: Path | None = None,
 ) -> dict[str, float]:
-    """`SKILL_clean`, `SKILL_CORRUPTION_STRENGTH`, and `SKILL_kept`: `SKILL_sensor_1` over clean.
+    """`SKILL_clean`, `SKILL_CORRUPTION_STRENGTH`, and `SKILL_kept` under the sensor model.
 
     Every point of a skill is from the same episodes.
     """
@@ -63,39 +63,35 @@ def evaluate(
         find_scans(mesh_folder(data))  # Refused now rather than after the other skills.
     bench = _Bench(Agent(profile), profile, episodes, seed, data and mesh_folder(data))
     sensor = sensor or load_sensor("real")
-    runs = {
-        _figure(skill, name, level): (
-            skill,
-            CORRUPTIONS[name].at(level, sensor) if level else Condition(),
-        )
+    points = {
+        (skill, name): [_point(skill, name, level, sensor) for level in levels]
         for skill, name, levels in plan
-        for level in levels
     }
+    runs = {figure: (skill, how) for (skill, _), line in points.items() for figure, how in line}
     figures = {}
     for figure, run in tqdm(runs.items(), "conditions", disable=None):
         figures[figure] = bench.score(*run)
         log.debug("%s: %.3f", figure, figures[figure])
-    for skill in skills:
-        if (fitted := figures.get(f"{skill}_sensor_1")) is not None and figures[f"{skill}_clean"]:
-            figures[f"{skill}_kept"] = fitted / figures[f"{skill}_clean"]
+    curves = []
+    for skill, name, levels in plan:
+        scores = [figures[figure] for figure, _ in points[skill, name]]
+        curves.append(Curve(skill, name, levels, scores, CORRUPTIONS[name].unit))
+        if name == "sensor" and 1 in levels and scores[0]:
+            figures[f"{skill}_kept"] = scores[levels.index(1)] / scores[0]
     if report:
-        curves = [
-            Curve(
-                skill,
-                name,
-                levels,
-                [figures[_figure(skill, name, k)] for k in levels],
-                CORRUPTIONS[name].unit,
-            )
-            for skill, name, levels in plan
-        ]
         facts = {"episodes for each point": episodes, "seed": seed, "profile": profile}
         report.write_text(page("Robustness", curves, facts), "utf-8")
     return dict(sorted(figures.items())) | {"episodes": episodes}
 
 
-def _figure(skill: str, corruption: str, strength: float) -> str:
-    return f"{skill}_{corruption}_{strength:g}" if strength else f"{skill}_clean"
+def _point(skill: str, name: str, strength: float, sensor: SensorModel) -> tuple[str, Condition]:
+    """The name of a curve's figure at that strength, and what it is measured under."""
+    condition = CORRUPTIONS[name].at(strength, sensor)
+    if strength:
+        return f"{skill}_{name}_{strength:g}", condition
+    if skill == "parts" and condition.sensor:  # A camera gives one view, however good it is.
+        return _point(skill, "single_view", 1, sensor)
+    return f"{skill}_clean", Condition()
 
 
 def _known(what: str, names: Sequence[str], valid: Collection[str]) -> list[str]:
@@ -119,6 +115,10 @@ class _Bench:
             modes = ("unmapped",)
             figures = navigation.evaluate(self.episodes, self.seed, self.profile, modes, sensor)
             return figures["unmapped_success"]
+        if skill == "parts":
+            return parts.score(
+                self.agent, seeds, condition.sensor, condition.corrupt, condition.single_view
+            )
         if skill == "questions":
             cameras = [_camera(language.CAMERA, condition, number) for number in seeds]
             return language.accuracy(self.agent, cameras, self.seed)

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from leo_ros.sim.camera import Camera
 from leo_ros.sim.sensor import TYPICAL, SensorModel
 
-SKILLS = ("bowls", "packing", "navigation", "questions")
+SKILLS = ("bowls", "packing", "navigation", "questions", "parts")
 _JITTER, _TURN = 0.01, np.radians(30)
 """ShapeLLM's: a share of the cloud's radius, and the most about each axis."""
 _RADIUS = 0.2
