@@ -16,6 +16,7 @@ from leo_ros.perception.fixtures import find_fixtures
 from leo_ros.perception.keyframes import MOST_FRAMES, Keyframe, Keyframes
 from leo_ros.perception.oriented import Box, iou, rigid, transform
 from leo_ros.perception.parts import CATEGORIES, Joint, Part
+from leo_ros.perception.squaring import upright
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim import articulated
 from leo_ros.sim.articulated import scans
@@ -208,3 +209,12 @@ def test_a_cloud_of_one_object_is_taken_whole(seed):
         scans.surface(articulated.ajar(articulated.make(rng), rng), rng, 5000)[0]
     )
     assert [len(x.points) for x in find_fixtures(Keyframe(frame, None, np.eye(4)))] == [5000]
+
+
+@pytest.mark.parametrize("kind", ["cabinet", "microwave", "laptop"])
+def test_a_tilted_cloud_is_stood_up_and_an_upright_one_left_alone(kind):
+    rng = np.random.default_rng(1003)
+    points = scans.surface(articulated.ajar(articulated.make(rng, kind), rng), rng, 5000)[0]
+    assert (upright(points) == np.eye(3)).all()
+    tilt = Rotation.from_euler("zxy", [50, 20, -12], degrees=True).as_matrix()
+    assert kind == "laptop" or upright(points @ tilt.T)[:, 2] @ tilt[:, 2] > 0.999

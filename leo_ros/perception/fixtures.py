@@ -16,7 +16,8 @@ from scipy.spatial import cKDTree
 
 from leo_ros.perception.kernels import components, fit_plane
 from leo_ros.perception.keyframes import Keyframe
-from leo_ros.perception.oriented import transform
+from leo_ros.perception.oriented import rigid, transform
+from leo_ros.perception.squaring import upright
 from leo_ros.perception.voxels import voxelize
 
 FEWEST_POINTS = 200
@@ -56,8 +57,10 @@ def find_fixtures(keyframe: Keyframe) -> list[Fixture]:
     level, eye = transform(to_level.astype(np.float32), points), None if bare else np.zeros(3)
     loose = _off_structure(level, eye)
     if loose is None:
-        alone = (points, colors, None, np.eye(4)) if bare else (level, colors, eye, to_map)
-        return [Fixture(*alone)]
+        level, to_map = (points, np.eye(4)) if bare else (level, to_map)
+        # With no pose and no floor, only the object itself shows which way is up.
+        axes = upright(level) if pose is None else np.eye(3)
+        return [Fixture(level @ axes.astype(np.float32), colors, eye, to_map @ rigid(axes))]
     if eye is not None and len(frame.shape) == 2:
         loose &= np.einsum("ij,ij->i", level[:, :2], level[:, :2]) < RANGE**2
     groups = sorted(_touching(level, np.flatnonzero(loose), eye), key=len, reverse=True)

@@ -86,9 +86,7 @@ def examples(rng: np.random.Generator) -> Iterator[Example]:
     cosines = sides[:, :, 2] @ normals.T
     square = np.abs(sides[:, :, 2] @ subject.sides[0]).max(1) > 0.99
     odds = np.where(square, 0.1, 0.015) * (1 if scan.eye is None else 1.6)
-    odds[(cosines < -FACING).any(1)] += 0.15
-    if scan.eye is not None:
-        odds[(cosines < -FACING).any(1)] += 0.5
+    odds[(cosines < -FACING).any(1)] += 0.15 if scan.eye is None else 0.65
     odds[sides[:, 2, 2] > 0.99] = 0.35  # A top is easily taken for a lid.
     odds *= 1 if parts else 2
     odds[(cosines > FACING).any(1)] = 0.95

@@ -49,7 +49,10 @@ def draw(rng: np.random.Generator) -> Scan:
     if rng.random() < 0.12:
         jitter = np.ptp(thing.vertices, axis=0).max() * rng.uniform(0, 0.005)
         points = points + jitter * rng.standard_normal(points.shape, np.float32)
-    if rng.random() < (0.25 if eye is None else 0.08):
+    if eye is not None and rng.random() < 0.25:  # Saved as a file, it is thinned and has no eye.
+        rows, eye = rng.permutation(len(points))[: rng.integers(8000, 25_000)], None
+        points, colors, solids = points[rows], colors[rows], solids[rows]
+    if rng.random() < (0.22 if eye is None else 0.08):
         return Scan(thing, points, None, eye)
     return Scan(thing, points, _weathered(thing, points, colors, solids, rng), eye)
 

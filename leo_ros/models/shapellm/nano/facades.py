@@ -14,6 +14,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from leo_ros.perception.kernels import kernel
+from leo_ros.perception.squaring import heading
 from leo_ros.perception.voxels import voxelize
 
 SIZE = 160
@@ -80,7 +81,7 @@ class Subject:
         self._eye = None if eye is None else eye - self.middle
         self._colored = colors is not None
         self.sample = self.points[:: len(self.points) // 4000 + 1]
-        self.sides = Rotation.from_euler("z", _heading(self.sample)).as_matrix() @ SIDES
+        self.sides = Rotation.from_euler("z", heading(self.sample)).as_matrix() @ SIDES
         low, high = self._bounds(self.sides[0])
         self.size = max(float((high - low).max()), 1e-6)
         voxels = len(voxelize(self.points[:: len(self.points) // 20_000 + 1], self.size / 16)[1])
@@ -123,30 +124,6 @@ class Subject:
         return Facade(
             axes, origin, scale, image, np.array(facts, np.float32), depth, colors, frontal
         )
-
-
-def _heading(points: np.ndarray) -> float:
-    """The yaw, up to a quarter turn, at which the points line up best."""
-    best, reach = 0.0, float(np.abs(points[:, :2]).max()) * 1.5 + 1e-9
-    for step, count, bins in ((3.0, 15, 64), (0.5, 6, 256)):
-        yaws = best + np.radians(step) * np.arange(-count, count + 1)
-        best = yaws[_alignment(points / np.float32(reach), yaws, bins).argmax()]
-    return best
-
-
-@kernel
-def _alignment(points: np.ndarray, yaws: np.ndarray, bins: int) -> np.ndarray:
-    scores = np.zeros(len(yaws))
-    for k, yaw in enumerate(yaws):
-        c, s = np.cos(yaw), np.sin(yaw)
-        counts = np.zeros((2, 2 * bins + 2))
-        for x, y, _ in points:
-            for axis, value in enumerate((c * x + s * y, c * y - s * x)):
-                at = (value + 1) * bins
-                counts[axis, int(at)] += 1 - at % 1
-                counts[axis, int(at) + 1] += at % 1
-        scores[k] = (counts**2).sum()
-    return scores
 
 
 def _draw(
