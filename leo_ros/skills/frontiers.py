@@ -19,6 +19,7 @@ _LEAST = 0.4
 _PIECE = 1.0
 _SPENT = 0.5
 _NOOK = 0.45
+"""Unknown floor nearer than this to a wall is not counted as open."""
 _SHORT = 0.8
 """How far short of a frontier the robot may stop."""
 
@@ -58,11 +59,8 @@ def find(routes: Routes, spent: Sequence[np.ndarray]) -> list[Frontier]:
             close = patch[np.abs(patch + low - cell).max(axis=1) < reach // 3]
             beyond = floor.spots(low + close.mean(axis=0))
             area = len(_patch(wide[window], cell - low, gap)) * CELL**2
-            found.append(
-                Frontier(
-                    cell, _stand(routes, cell), beyond, area, float(routes.length[tuple(cell)])
-                )
-            )
+            length = float(routes.length[tuple(cell)])
+            found.append(Frontier(cell, _stand(routes, cell), beyond, area, length))
         cells = cells[np.linalg.norm(cells - cell, axis=1) * CELL > _PIECE * large + 0.2]
     return found
 
@@ -72,7 +70,7 @@ def _patch(mask: np.ndarray, cell: np.ndarray, gap: int) -> np.ndarray:
     count, parts = cv2.connectedComponents(mask, connectivity=4)
     (x, y), (right, top) = (cell - gap).clip(0), cell + gap + 1
     touched = np.bincount(parts[x:right, y:top].ravel(), minlength=count) > 0
-    return np.argwhere(touched[parts] & (mask > 0))
+    return np.argwhere(touched.take(parts.astype(int)) & (mask > 0))
 
 
 def _stand(routes: Routes, cell: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ _OPAQUE = 5.0
 _WALL = 1.25
 """What is this high cannot be looked over."""
 _SMEAR = 0.2
+"""Metres of blocked floor beside a thing that may still be the thing."""
 _ANGLES = np.radians(np.arange(0, 360, 10))
 _SIDES = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _SAME_SIDE = np.cos(np.radians(45))
@@ -78,7 +79,8 @@ def boxes(objects: Iterable[SceneObject], floor: Floor) -> np.ndarray:
     under = np.zeros_like(floor.cells)
     for item in objects:
         yaw = 2 * np.arctan2(*item.orientation[2:])
-        corners = cv2.boxPoints((item.center[:2], item.size[:2], float(np.degrees(yaw))))
+        box = item.center[:2].tolist(), item.size[:2].tolist(), float(np.degrees(yaw))
+        corners = cv2.boxPoints(box)
         cv2.fillConvexPoly(under, floor.index(corners)[:, ::-1].astype(np.int32), 1)
     return under > 0
 

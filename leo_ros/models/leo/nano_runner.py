@@ -42,10 +42,8 @@ class NanoRunner:
         objects = ObjectInputs.of(graph, recogniser, config.pointnet.points)
         features = self.encoders.objects(objects.clouds)
         # More than the encoder takes go through it in rings round the robot, the nearest last.
-        order, most = (
-            np.argsort(np.linalg.norm(graph.centers, axis=1)),
-            config.scene.max_objects - 1,
-        )
+        order = np.argsort(np.linalg.norm(graph.centers, axis=1))
+        most = config.scene.max_objects - 1
         encoded = np.zeros((1 + count, config.scene.width), np.float32)
         for ring in reversed(np.split(order, range(most, count, most))):
             tokens = self.encoders.scene(*objects.scene_arguments(features, ring))[0]
