@@ -52,9 +52,9 @@ class Furnished(World):
 
 def _describe(piece: Articulated, drag: float) -> str:
     meshes, geoms = [], [""] * len(piece.links)
-    for number, (mesh, _, link, _) in enumerate(piece.solids):
+    for number, (mesh, _, owner, _) in enumerate(piece.solids):
         meshes.append(f'<mesh name="solid{number}" vertex="{numbers(mesh.vertices)}"/>')
-        geoms[link] += f'<geom type="mesh" mesh="solid{number}" {_ONLY_TOOL}/>'
+        geoms[owner] += f'<geom type="mesh" mesh="solid{number}" {_ONLY_TOOL}/>'
     bodies = []
     for index, link in enumerate(piece.links):
         own = np.concatenate([s.mesh.vertices for s in piece.solids if s.link == index])

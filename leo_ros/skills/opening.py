@@ -19,7 +19,7 @@ from leo_ros.skills.tools import Gripper, Tool
 
 Look = Callable[[float | None], Sequence[Part]]
 """Gives the parts in the frames from a stamp on, as `Agent.parts` does."""
-_SHUT, _SHUT_AFTER = 0.01, 0.03
+_SHUT, _SHUT_AFTER = 0.02, 0.03
 """Metres of gap that count as shut: at first, and once the arm has felt it close."""
 _SEEN_SHORT = 0.8
 """A part may seem to stand at this share of where the arm took it."""

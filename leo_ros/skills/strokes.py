@@ -15,7 +15,7 @@ from leo_ros.skills import geometry, holds
 from leo_ros.skills.arm import Doubt
 from leo_ros.skills.grips import NoGrip
 from leo_ros.skills.manipulation import Action
-from leo_ros.skills.referring import SURE
+from leo_ros.skills.referring import LIKELY, SURE
 from leo_ros.skills.tools import Gripper
 
 ENOUGH = 0.7
@@ -111,7 +111,10 @@ def _require_sound(part: Part) -> None:
 
 def _hold(part: Part, parts: Sequence[Part], tool: Gripper, attempt: int) -> tuple[Part, Pose]:
     """Each further `attempt` takes the next best handle."""
-    name, handles = part.label, [p for p in parts if p.parent is part and p.label == "handle"]
+    name, fittings = part.label, [p for p in parts if p.parent is part and p.score >= LIKELY]
+    handles = [p for p in fittings if p.label == "handle"]
+    if [p.label for p in fittings] == ["knob"]:  # Alone it is a pull; controls come in groups.
+        handles = fittings
     if not handles:
         raise NoGrip(f"I see no handle on the {name}.")
     if not (handles := [h for h in handles if h.score >= SURE]):
