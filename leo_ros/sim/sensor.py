@@ -151,9 +151,8 @@ class SensorModel:
         if self.depth_scale:
             depth = depth * np.float32(np.exp(self.depth_scale * self._fixed(2, 1)[0]))
         if self.noise:
-            error = rng.standard_normal(depth.shape, np.float32)
-            error = cv2.GaussianBlur(error, (0, 0), self.grain)
-            depth = (depth + error / error.std() * self.noise * depth**2).clip(0)
+            error = _correlated(depth.shape, self.grain, rng)
+            depth = (depth + error * self.noise * depth**2).clip(0)
         if self.quantisation > 1e-9:
             depth = invert(np.rint(invert(depth) / self.quantisation) * self.quantisation)
         return depth
@@ -211,8 +210,12 @@ def extremes(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (1 - brightest / DARK).clip(0), cv2.min(cv2.min(red, green), blue) >= 250
 
 
+def _correlated(shape: tuple[int, ...], width: float, rng: np.random.Generator) -> np.ndarray:
+    smooth: np.ndarray = cv2.GaussianBlur(rng.standard_normal(shape, np.float32), (0, 0), width)
+    return smooth / smooth.std()
+
+
 def _blots(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Evenly spread from 0 to 1, and alike over several pixels."""
-    coarse = rng.standard_normal((shape[0] // 3 + 2, shape[1] // 3 + 2), np.float32)
-    coarse = cv2.GaussianBlur(coarse, (0, 0), 1.2)
-    return cv2.resize(ndtr(coarse / coarse.std()), shape[::-1], interpolation=cv2.INTER_NEAREST)
+    coarse = _correlated((shape[0] // 3 + 2, shape[1] // 3 + 2), 1.2, rng)
+    return cv2.resize(ndtr(coarse), shape[::-1], interpolation=cv2.INTER_NEAREST)
