@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 1000
 """Characters in one question or instruction."""
+_FURNITURE = 0.3
+"""Metres. A question that fits only smaller objects is not about parts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +165,14 @@ class Agent:
             memory = self._conversations[conversation]
             query, grounder, context = self._understand(said, scene, conversation)
             found = facts.gather(query, grounder, context.shapes)
-            if parts and not found.subjects and (reply := self._ask_parts(said, scene, parts)):
+            # nano knows no parts, and takes "drawers" for the chest that has them.
+            sizes = [scene.objects[index].size.max() for index in found.subjects]
+            large = max(sizes, default=np.inf) > _FURNITURE
+            if (
+                parts
+                and large
+                and (reply := self._ask_parts(said, scene, parts, None, bool(sizes)))
+            ):
                 return reply
             choose = partial(relevant, grounder.graph, found)
             if check and query.intent in facts.COUNTED:
@@ -314,10 +323,15 @@ class Agent:
         return call
 
     def _ask_parts(
-        self, said: list[str], scene: Scene, parts: Parts, object_id: int | None = None
+        self,
+        said: list[str],
+        scene: Scene,
+        parts: Parts,
+        object_id: int | None,
+        mapped: bool = False,
     ) -> Answer | None:
         with self._thinking:
-            if (found := self.inspector.answer(said, scene, parts, object_id)) is None:
+            if (found := self.inspector.answer(said, scene, parts, object_id, mapped)) is None:
                 return None
         ids = tuple(sorted({part.object_id for part in found.parts} - {0}))
         boxes = np.reshape([part.corners for part in found.parts], (-1, 8, 3))

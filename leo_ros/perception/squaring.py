@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from leo_ros.perception.kernels import kernel
 
-_CLEARLY = 1.35
+_CLEARLY = 1.25
 """How much better a tilt must line the points up. A laptop's screen alone does not."""
 
 
@@ -32,7 +33,9 @@ def upright(points: np.ndarray) -> np.ndarray:
         return Rotation.from_rotvec(angle * axes[:, about]).as_matrix() @ axes
 
     def sharpness(axes: np.ndarray) -> float:
-        return sum(np.sum(np.histogram(x, 128, (-1, 1))[0] ** 2.0) for x in axes.T @ sample.T)
+        """Blurred, or the layers of quantised depth would count as faces."""
+        counts = [np.histogram(x, 128, (-1, 1))[0] for x in axes.T @ sample.T]
+        return float(np.square(gaussian_filter1d(np.array(counts, float), 2.5)).sum())
 
     level = axes = turned(np.eye(3), 2)
     for about in (0, 1, 2) * 3:

@@ -93,9 +93,12 @@ class Inspector:
         return referring.operation(request, own, scene.viewpoint)
 
     def answer(
-        self, said: Sequence[str], scene: Scene, parts: Parts, object_id: int | None = None
+        self, said: Sequence[str], scene: Scene, parts: Parts, object_id: int | None, mapped: bool
     ) -> part_facts.Facts | None:
-        """About that object (0: all of them) or, without one, None unless parts are asked about."""
+        """About that object (0: all of them) or, without one, None unless parts are asked about.
+
+        If a `mapped` object fits the words too, as a room's door may, such parts must be in view.
+        """
         request = self.runner.read(said)
         if object_id is None:
             named = request.thing.kind != "such part" and request.thing != Pick()
@@ -105,6 +108,8 @@ class Inspector:
             own = self._owned(request, scene, parts, object_id=object_id)
         except NotFound as absent:
             return part_facts.Facts(str(absent))
+        if mapped and not any(part.category in KINDS[request.thing.kind] for part in own):
+            return None
         chosen = [item for item in scene.objects if object_id in (0, item.id)]
         facts = part_facts.gather(request, own, scene.viewpoint, "")
         ids = {part.object_id for part in facts.parts}

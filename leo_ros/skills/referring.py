@@ -111,8 +111,6 @@ class _Layout:
         if pick.color:
             meant = vocabulary().colors.get(pick.color, (pick.color,))
             found = [part for part in found if part.color in meant]
-        if pick.trait in ("open", "shut"):
-            found = [p for p in found if is_open(p.parent or p) == (pick.trait == "open")]
         first = True
         # "The top left" is the left one of the top row; "the middle left" is in the left column.
         for where in (
@@ -121,6 +119,8 @@ class _Layout:
             if where and found:
                 found = self._at(where, found, *((pick.rank, pick.take) if first else (1, 1)))
                 first = False
+        if pick.trait in ("open", "shut"):
+            found = [p for p in found if is_open(p.parent or p) == (pick.trait == "open")]
         if pick.trait in _MEASURES and found:
             values = np.array([_MEASURES[pick.trait](part, self._eye) for part in found])
             found = [p for p, x in zip(found, values, strict=True) if x <= values.min() * 1.03]

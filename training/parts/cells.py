@@ -16,7 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from leo_ros.models.shapellm.nano import cells
 from leo_ros.models.shapellm.nano.dense import DenseHead
-from leo_ros.models.shapellm.nano.facades import FACING, NOTHING, Facade, Subject
+from leo_ros.models.shapellm.nano.facades import FACING, NOTHING, Facade, Subject, mirrored
 from leo_ros.models.speaker import cpu_dtype
 from leo_ros.perception.parts import CATEGORIES, Part
 
@@ -28,7 +28,6 @@ _SHARD, _SHARDS, _STEPS_PER_SHARD = 96, 24, 28
 """Facades in a shard, shards to draw from, and how often the oldest makes way for a new one."""
 _UNSURE = -100
 _EDGE_ON = 0.72
-_SLOPE_U = 2
 
 
 class Example(NamedTuple):
@@ -117,12 +116,10 @@ def _varied(example: Example, rng: Random) -> Example:
     image = np.concatenate([image[..., :-3], image[..., rng.sample([-3, -2, -1], 3)]], axis=-1)
     if rng.random() < 0.5:
         return Example(image, facts, classes, targets)
-    image = image[:, ::-1].copy()
-    image[..., _SLOPE_U] *= -1
     order = (np.cumsum(classes > 0).reshape(classes.shape) - 1)[:, ::-1][classes[:, ::-1] > 0]
     targets = targets[order]
     targets[:, [0, 3, 6]] = -targets[:, [3, 0, 6]]
-    return Example(image, facts, classes[:, ::-1], targets)
+    return Example(mirrored(image), facts, classes[:, ::-1], targets)
 
 
 def losses(head: DenseHead, chosen: Sequence[Example]) -> dict[str, Tensor]:

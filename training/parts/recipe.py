@@ -52,9 +52,9 @@ def language(out: Path, checkpoints: Path, steps: int, matching: bool) -> None:
     projector = list(model.projector.parameters())
     adapters = [p for p in model.llm_model.parameters() if p.requires_grad]
     model.llm_model.requires_grad_(False)
-    run(loop.Stage("align", share(175), 2e-3, projector, partial(talk.align, model, objects)))
+    run(loop.Stage("align", share(80), 2e-3, projector, partial(talk.align, model, objects)))
     for parameter in adapters:
         parameter.requires_grad_()
     tuning = partial(talk.tune, model, sampler, objects)
-    run(loop.Stage("tune", share(700), 1e-3, projector + adapters, tuning))
+    run(loop.Stage("tune", share(360), 1e-3, projector + adapters, tuning))
     model.save(out)

@@ -26,7 +26,7 @@ def carrier(point: np.ndarray, parts: Sequence[Part], reach: float) -> Part | No
 
 
 def same(a: Part, b: Part, size: float, slack: float = 0.0) -> bool:
-    """Whether one's face covers most of the other's, or would if it were `slack` larger."""
+    """Whether one's face covers most of the other's, give or take a shift of `slack`."""
     panels = a.label in PANELS
     if panels != (b.label in PANELS):
         return False
@@ -38,7 +38,7 @@ def same(a: Part, b: Part, size: float, slack: float = 0.0) -> bool:
     level = a.size[2] / 2 * (a.label == "drawer")
     if abs(corners[:, 2].mean() - level) > (0.04 if panels else 0.06) * size + slack:
         return False
-    margin = 0.004 * size + slack
+    margin = 0.004 * size + slack * (not panels)
     low, high = corners[:, :2].min(0) - margin, corners[:, :2].max(0) + margin
     half = a.size[:2] / 2 + margin
     shared = (np.minimum(high, half) - np.maximum(low, -half)).clip(0).prod()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from leo_ros.perception.parts import CATEGORIES
 
 CLASS = slice(0, 1 + len(CATEGORIES))
@@ -19,6 +21,14 @@ OPENED, BEHIND, QUALITY = range(PIVOT.stop, PIVOT.stop + 3)
 WIDTH = QUALITY + 1
 MARGIN = 2.0
 """Pixels by which a cell's middle may lie outside its part."""
+
+
+def mirrored(output: np.ndarray) -> np.ndarray:
+    """(cells, cells, WIDTH), as it would be for the mirror image."""
+    output, sides = output[:, ::-1].copy(), [BOX.start, BOX.start + 2]
+    output[..., sides] = output[..., sides[::-1]]
+    output[..., PIVOT.start] *= -1
+    return output
 
 
 def faces(box: Any, library: Any) -> tuple[Any, Any]:

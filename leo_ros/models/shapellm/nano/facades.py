@@ -126,6 +126,13 @@ class Subject:
         )
 
 
+def mirrored(image: np.ndarray) -> np.ndarray:
+    """The facade of the object's mirror image."""
+    image = image[:, ::-1].copy()
+    image[..., 2] *= -1  # The slope to the right.
+    return image
+
+
 def _draw(
     pixels: np.ndarray, colors: np.ndarray, gap: int, stretch: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:

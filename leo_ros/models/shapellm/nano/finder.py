@@ -10,9 +10,9 @@ import numpy as np
 from leo_ros.models import runtime
 from leo_ros.models.cache import built_apart, digest
 from leo_ros.models.runtime import RuntimeSettings, Session
-from leo_ros.models.shapellm.nano import assembly, fitting
+from leo_ros.models.shapellm.nano import assembly, cells, fitting
 from leo_ros.models.shapellm.nano.config import DENSE_FILE
-from leo_ros.models.shapellm.nano.facades import Subject
+from leo_ros.models.shapellm.nano.facades import Subject, mirrored
 from leo_ros.models.shapellm.nano.priors import reconciled
 from leo_ros.models.sources import locate
 from leo_ros.perception.parts import Part
@@ -34,9 +34,14 @@ class PartFinder:
     ) -> list[Part]:
         """Candidates, best first, among one object's (N, 3) points, z up and seen from `eye`."""
         subject = Subject(points, colors, eye)
-        facades = [x for x in map(subject.facade, subject.seen) if x.frontal > _FRONTAL]
         found: list[Part] = []
-        for facade in facades:
-            output = self.session(facade.image[None].astype(np.float32), facade.facts[None])[0][0]
-            found += fitting.fit(facade, output, subject.middle)
+        for facade in map(subject.facade, subject.seen):
+            if facade.frontal > _FRONTAL:
+                output = self._run(facade.image, facade.facts)
+                if fitting.is_promising(facade, output):  # A second opinion steadies the boxes.
+                    output += cells.mirrored(self._run(mirrored(facade.image), facade.facts))
+                    found += fitting.fit(facade, output / 2, subject.middle)
         return reconciled(assembly.distinct(found, subject.size), subject)
+
+    def _run(self, image: np.ndarray, facts: np.ndarray) -> np.ndarray:
+        return self.session(image[None].astype(np.float32), facts[None])[0][0]

@@ -38,6 +38,11 @@ class _Votes:
     pixels: np.ndarray
 
 
+def is_promising(facade: Facade, output: np.ndarray) -> bool:
+    """Whether any cell may lie on a part."""
+    return bool((expit(output[facade.depth > NOTHING / 2, cells.QUALITY]) > 2 * FAINTEST).any())
+
+
 def fit(facade: Facade, output: np.ndarray, middle: np.ndarray) -> list[Part]:
     """The parts in one facade. `middle` is that of the object."""
     filled = facade.depth > NOTHING / 2

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from leo_ros.models.shapellm.nano import assembly
+from leo_ros.models.shapellm.nano.ajar import measured
 from leo_ros.models.shapellm.nano.facades import Subject
 from leo_ros.models.shapellm.nano.fitting import hinge
 from leo_ros.perception.oriented import Box
@@ -23,15 +24,27 @@ _ODDS = 3.0
 
 
 def reconciled(parts: Sequence[Part], subject: Subject) -> list[Part]:
-    riders = [part for part in assembly.attached(parts, subject.size) if part.score > 0.5]
+    joined = assembly.attached(parts, subject.size)
+    riders = [part for part in joined if part.score > 0.5]
 
     def settle(panel: Part) -> Part:
         own = [part for part in riders if part.parent is panel]
         pulls = [part for part in own if part.category.endswith("fixed_handle")]
-        panel = _by_handles(panel, pulls, subject) if pulls else panel
-        return _deepened(panel, subject) if panel.label == "drawer" else panel
+        return _by_handles(panel, pulls, subject) if pulls else panel
 
-    return [settle(part) if part.label in PANELS else part for part in parts]
+    def rooted(part: Part, parent: Part | None) -> Part:
+        """A handle's box reaches back to its panel, though its posts may not show."""
+        if parent is None or part.label != "handle":
+            return part
+        rise = parent.box.local(part.box.center)[2] + (part.size - parent.size)[2] / 2
+        box = _thick(part.box, float(np.clip(rise, part.size[2], 1.6 * part.size[2])))
+        return replace(part, box=box)
+
+    settled = [
+        settle(part) if part.label in PANELS else rooted(part, rider.parent)
+        for part, rider in zip(parts, joined, strict=True)
+    ]
+    return [_deepened(p, subject) if p.label == "drawer" else p for p in measured(settled, subject)]
 
 
 def _by_handles(panel: Part, handles: Sequence[Part], subject: Subject) -> Part:
@@ -40,13 +53,15 @@ def _by_handles(panel: Part, handles: Sequence[Part], subject: Subject) -> Part:
     at /= box.size[:2] / 2
     along = np.abs(box.axes.T @ handles[0].box.axes) @ handles[0].size
     upright, standing = along[1] > 2 * along[0], abs(out[2]) < 0.3
+    wide = standing and box.size[0] > 1.3 * box.size[1]
+    square = np.abs(out @ subject.sides[0]).max() > 0.99
     panel = replace(panel, score=_ODDS * panel.score / (1 + (_ODDS - 1) * panel.score))
     if panel.label == "drawer" and upright and abs(at[0]) > 0.45:
         box = _thick(box, _BOARD * subject.size)
         panel, opened = replace(panel, category="hinge_door", box=box), 0.0
     elif panel.motion != "hinge":
         return panel
-    elif standing and opened < 0.15 and not upright and (np.abs(at) < (0.25, 0.35)).all():
+    elif wide and square and not upright and (np.abs(at) < (0.25, 0.35)).all():
         return replace(panel, category="slider_drawer", joint=Joint("slide", out, box.center))
     # A hinge lies across from its handle, and beside a long one.
     across = int(np.argmax(np.abs(at) * np.where(along[:2] > 2 * along[1::-1], 0.5, 1)))

@@ -1,0 +1,58 @@
+"""How far a door, drawer or lid stands open, measured against the body that it is on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from leo_ros.models.shapellm.nano.facades import Subject
+from leo_ros.perception.oriented import Box
+from leo_ros.perception.parts import PANELS, Part
+
+_PLAY = 0.03
+"""In object sizes: how far a shut front may stand out."""
+
+
+def measured(parts: Sequence[Part], subject: Subject) -> list[Part]:
+    points, sure = subject.sample + subject.middle, [part for part in parts if part.score > 0.5]
+    free = np.ones(len(points), bool)
+    for part in sure:
+        free &= ~part.box.contains(points, 0.02 * subject.size)
+    body = points[free] if free.sum() > 50 else points
+
+    def measure(part: Part) -> Part:
+        if part.label == "drawer":
+            opened = _drawn(part, sure, body, subject.size)
+        elif part.label in PANELS and part.motion == "hinge":
+            opened = _swung(part, body, subject)
+        else:
+            return part
+        return replace(part, joint=replace(part.joint, opened=opened))
+
+    return [measure(part) for part in parts]
+
+
+def _drawn(drawer: Part, parts: Sequence[Part], body: np.ndarray, size: float) -> float:
+    """Beyond the case's front or, if one is farther back, another drawer's."""
+    out = drawer.box.axes[:, 2]
+    row = (p for p in (drawer, *parts) if p.label == "drawer" and p.axis @ out > 0.95)
+    fronts = [p.box.center @ out + p.size[2] / 2 for p in row]
+    opened = fronts[0] - min(*fronts, np.quantile(body @ out, 0.985) + _PLAY * size)
+    return float(opened * (opened > _PLAY * size))
+
+
+def _swung(panel: Part, body: np.ndarray, subject: Subject) -> float:
+    """The least turn back that squares it to the body: a lid level, a door against the case."""
+    out, axis = panel.box.axes[:, 2], panel.axis
+    normals = np.eye(3)[2:] if panel.label == "lid" else subject.sides[0:8:2, :, 2]
+    normals = normals[np.abs(normals @ axis) < 0.5]
+    turns = np.arctan2(np.cross(normals, out) @ axis, normals @ out)
+    low, high = np.quantile(body @ subject.sides[0], (0.01, 0.99), axis=0)
+    case = Box(subject.sides[0] @ (low + high) / 2, subject.sides[0], high - low)
+    for turn in np.sort((turns + 0.15) % (2 * np.pi) - 0.15):
+        shut = panel.box.moved(panel.joint.by(-turn))
+        if panel.label == "lid" or case.contains(shut.center, _PLAY * subject.size + panel.size[2]):
+            return max(float(turn), 0.0) if turn < 4 else 0.0
+    return 0.0
