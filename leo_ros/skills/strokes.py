@@ -21,7 +21,7 @@ from leo_ros.skills.tools import Gripper
 ENOUGH = 0.7
 """The share of `wide_open` at which a part counts as open."""
 _SWING, _RAISED = np.radians(72), np.radians(100)
-_DRAWN, _LONGEST = 0.6, 0.25
+_DRAWN, _LONGEST = 0.75, 0.25
 """How far a part slides: a share of its own length, and metres at most."""
 _BEYOND = 0.05
 """How far past its shut place a handle is sent. The part's resistance ends the push."""
