@@ -152,6 +152,7 @@ def test_the_real_cabinet(agent, shared_data):
 def test_every_labelled_model_loads(shared_data):
     things = list(part_sets.modelled(shared_data / "articulated"))
     assert len(things) == 22 and all(thing.parts for thing in things)
+    assert all(len(scans.surface(thing, np.random.default_rng(0), 99)[0]) == 99 for thing in things)
     drawer = next(thing for thing in things if thing.category == "drawer").parts[0]
     assert drawer.size == pytest.approx([0.2, 0.18, 0.12], abs=0.002)
 

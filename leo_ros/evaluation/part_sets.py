@@ -34,9 +34,8 @@ def modelled(folder: Path) -> Iterator[Articulated]:
         solids = {}
         for geom in np.flatnonzero((model.geom_group < 3) & (model.geom_type > 1)).tolist():
             material = model.geom_matid[geom]
-            red, green, blue, _ = 255 * (
-                model.geom_rgba[geom] if material < 0 else model.mat_rgba[material]
-            )
+            paint = model.geom_rgba[geom] if material < 0 else model.mat_rgba[material]
+            red, green, blue, _ = 255 * paint.clip(0, 1)
             vertices, triangles = _geom(model, geom)
             vertices = vertices @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
             solids[geom] = Solid(

@@ -68,7 +68,8 @@ def operation(request: Request, parts: Sequence[Part], viewpoint: np.ndarray) ->
         if p.label == "handle" and p.parent is None and p.score >= SURE
     ]
     sure = [replace(p, score=1.0) if p is not part else p for p in rivals]
-    if part not in (wary := select(request, sure, viewpoint, False)) or len(wary) > len(found):
+    wary = select(request, sure, viewpoint, False) if request.thing.is_placed else found
+    if part not in wary or len(wary) > len(found):
         raise Doubt(f"I cannot see well enough which is the {request.thing}. Look from nearer.")
     held = (p for p in parts if p.parent is part and p.category in (*KINDS["handle"], "hinge_knob"))
     return Operation(request.intent, part, tuple(p for p in held if p.score >= LIKELY))

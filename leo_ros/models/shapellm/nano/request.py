@@ -69,6 +69,11 @@ class Pick:
     take: int = 1
     color: str = ""
 
+    @property
+    def is_placed(self) -> bool:
+        """Whether the other parts decide which one it is."""
+        return bool(self.height or self.side or self.trait)
+
     def __str__(self) -> str:
         rank = ("", "second", "third", "fourth", "fifth", "sixth")[self.rank - 1]
         said = (rank, self.trait, self.height, self.side, self.color, self.kind)
