@@ -123,9 +123,9 @@ def test_eval_passes_its_options_and_prints_strict_json(leo, monkeypatch, tmp_pa
 
 def test_every_suite_names_a_function():
     for row in (suites.EVALS | suites.BENCHES).values():
-        module, name = row.split(":")
+        module, name = row.replace("leo_ros_training", "training").split(":")
         source = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
-        assert f"def {name}(" in source.read_text()
+        assert re.search(rf"^(def {name}\(|{name} = partial\()", source.read_text(), re.MULTILINE)
 
 
 def test_demo(leo, tmp_path):

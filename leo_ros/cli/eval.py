@@ -16,6 +16,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--corruptions", type=_names, metavar="A,B", help="default: all")
     group.add_argument("--strengths", type=_numbers, metavar="X,Y", help="default: 1,3")
     group.add_argument("--report", type=output_path(".html"), metavar="FILE", help="save curves")
+    group = parser.add_argument_group("the papers' benchmarks")
+    group.add_argument("--protocol", help="blind (default), or published: the authors' quirks")
+    group.add_argument("--masks", help="ScanNet's objects: mask3d (default) or truth")
+    group.add_argument("--variant", help="a test set of zero-shot, or a corruption of mm-vet")
+    group.add_argument("--judge", metavar="MODEL", help="marks the answers of mm-vet")
+    group.add_argument("--server", metavar="URL", help="the judge's, if OpenAI-compatible")
 
 
 def run(args: argparse.Namespace) -> Output:

@@ -20,6 +20,11 @@ OPTIONS = (
     "corruptions",
     "strengths",
     "report",
+    "protocol",
+    "masks",
+    "variant",
+    "judge",
+    "server",
 )
 
 
@@ -51,7 +56,11 @@ def measure(rows: dict[str, str], args: argparse.Namespace) -> Output:
     for function, options in calls:
         figures |= {name: float(value) for name, value in function(**options).items()}
     width = max(map(len, figures), default=0)
-    return Output(figures, "\n".join(f"{name:{width}}  {v:.5g}" for name, v in figures.items()))
+    lines = {name: f"{name:{width}}  {value:.5g}" for name, value in figures.items()}
+    for name in figures:
+        if lines.pop(f"{name}_paper", None):
+            lines[name] = f"{lines[name]:{width + 12}}  paper {figures[f'{name}_paper']:.5g}"
+    return Output(figures, "\n".join(lines.values()))
 
 
 def public_data() -> Path | None:

@@ -21,6 +21,19 @@ EVALS = {
     "gapartnet": "leo_ros.evaluation.parts:on_gapartnet",
     "shapes": "leo_ros.evaluation.shape_names:evaluate",
     "memory": "leo_ros.nodes.memory:evaluate",
+    "scan2cap": "leo_ros_training.metrics.scenes:scan2cap",
+    "scanqa": "leo_ros_training.metrics.scenes:scanqa",
+    "sqa3d": "leo_ros_training.metrics.scenes:sqa3d",
+    "cap3d": "leo_ros_training.metrics.scenes:cap3d",
+    "3rscan-scenes": "leo_ros_training.metrics.scenes:rscan_scenes",
+    "3rscan-questions": "leo_ros_training.metrics.scenes:rscan_questions",
+    "3rscan-dialogues": "leo_ros_training.metrics.scenes:rscan_dialogues",
+    "3rscan-plans": "leo_ros_training.metrics.scenes:rscan_plans",
+    "zero-shot": "leo_ros_training.metrics.shapes:zero_shot",
+    "few-shot": "leo_ros_training.metrics.shapes:few_shot",
+    "linear-probe": "leo_ros_training.metrics.shapes:linear_probe",
+    "gapartnet-questions": "leo_ros_training.metrics.objects:part_boxes",
+    "mm-vet": "leo_ros_training.metrics.objects:mm_vet",
 }
 
 BENCHES: dict[str, str] = {

@@ -19,7 +19,7 @@ from leo_ros.sim.articulated.model import Articulated, Solid
 from leo_ros.sim.shapes import Mesh
 
 _CATEGORY = {label: category for category, label in reversed(LABELS.items())}
-_ANNOTATION = "link_annotation_gapartnet.json"
+ANNOTATION = "link_annotation_gapartnet.json"
 
 
 def modelled(folder: Path) -> Iterator[Articulated]:
@@ -72,33 +72,33 @@ def _geom(model: Any, geom: int) -> Mesh:
 
 def gapartnet(folder: Path) -> Iterator[Articulated]:
     """GAPartNet's PartNet-Mobility assets, each in a folder of its own, at rest."""
+    files = sorted(folder.glob(f"*/{ANNOTATION}"))
+    if not files:
+        raise InputError(f"{folder} holds no GAPartNet asset: no */{ANNOTATION}")
+    yield from map(asset, files)
+
+
+def asset(file: Path) -> Articulated:
+    """The asset that has this annotation file."""
     import trimesh
 
-    files = sorted(folder.glob(f"*/{_ANNOTATION}"))
-    if not files:
-        raise InputError(f"{folder} holds no GAPartNet asset: no */{_ANNOTATION}")
-    for file in files:
-        robot = ElementTree.parse(file.with_name("mobility_annotation_gapartnet.urdf")).getroot()
-        solids = []
-        for link in robot.iterfind("link"):
-            for visual in link.iterfind("visual"):
-                pose = _link_pose(robot, link.attrib["name"]) @ _origin(visual)
-                for name in (mesh.attrib["filename"] for mesh in visual.iter("mesh")):
-                    scene: Any = trimesh.load_scene(file.parent / name)
-                    for mesh in scene.dump():
-                        paint = getattr(mesh.visual, "material", mesh.visual).main_color
-                        placed = Mesh(
-                            transform(pose, np.array(mesh.vertices)), np.array(mesh.faces)
-                        )
-                        solids.append(Solid(placed, (paint[0], paint[1], paint[2]), 0, -1))
-        parts = [
-            Part(link["category"], Box.from_corners(np.array(link["bbox"])))
-            for link in json.loads(file.read_bytes())
-            if link["is_gapart"]
-        ]
-        yield _thing(
-            json.loads(file.with_name("meta.json").read_bytes())["model_cat"], solids, parts
-        )
+    robot = ElementTree.parse(file.with_name("mobility_annotation_gapartnet.urdf")).getroot()
+    solids = []
+    for link in robot.iterfind("link"):
+        for visual in link.iterfind("visual"):
+            pose = _link_pose(robot, link.attrib["name"]) @ _origin(visual)
+            for name in (mesh.attrib["filename"] for mesh in visual.iter("mesh")):
+                scene: Any = trimesh.load_scene(file.parent / name)
+                for mesh in scene.dump():
+                    paint = getattr(mesh.visual, "material", mesh.visual).main_color
+                    placed = Mesh(transform(pose, np.array(mesh.vertices)), np.array(mesh.faces))
+                    solids.append(Solid(placed, (paint[0], paint[1], paint[2]), 0, -1))
+    parts = [
+        Part(link["category"], Box.from_corners(np.array(link["bbox"])))
+        for link in json.loads(file.read_bytes())
+        if link["is_gapart"]
+    ]
+    return _thing(json.loads(file.with_name("meta.json").read_bytes())["model_cat"], solids, parts)
 
 
 def _link_pose(robot: ElementTree.Element, link: str) -> np.ndarray:

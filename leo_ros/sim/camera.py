@@ -183,7 +183,7 @@ class Stage:
         rgb = np.array(plain, np.float32).take(index, axis=0)
         for number, (mesh, paint) in enumerate(self.models):
             if isinstance(paint, Texture):
-                own = np.nonzero(index == number)
+                own = np.nonzero(seen & (index == number))
                 corners = paint.uv[mesh.triangles[hits["primitive_ids"][own]]]
                 shares = hits["primitive_uvs"][own][..., None]
                 u, v = (corners[:, 0] + (shares * (corners[:, 1:] - corners[:, :1])).sum(axis=1)).T

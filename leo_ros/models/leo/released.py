@@ -107,6 +107,20 @@ class ReleasedLeo:
         ids = dialogue(self.tokenizer, sequence.CAPTION, (), sequence.MAX_INSTRUCTION)
         return self._talk(ids, scene, sequence.SITUATED, target.center)
 
+    def in_scan(
+        self,
+        text: str,
+        scene: Scene,
+        pose: np.ndarray,
+        situation: str = "",
+        history: Sequence[tuple[str, str]] = (),
+    ) -> str:
+        """Answer a dataset's sample: `scene` and the agent's (7,) `pose` are taken as they are."""
+        ids = dialogue(
+            self.tokenizer, text, history, sequence.MAX_INSTRUCTION, reserved=self.actions.ids
+        )
+        return self._say(self._prompt(ids, situation, scene, np.eye(4), pose, None))
+
     def navigate(
         self, goal: str, scene: Scene, image: np.ndarray | None = None, past: Sequence[str] = ()
     ) -> str:
@@ -139,7 +153,9 @@ class ReleasedLeo:
         pose = inputs.NO_POSE.copy()
         if at is not None:
             pose[:3] = to_scan[:3, :3] @ at + to_scan[:3, 3]
-        prompt = self._prompt(ids, situation, scene, to_scan, pose, None)
+        return self._say(self._prompt(ids, situation, scene, to_scan, pose, None))
+
+    def _say(self, prompt: torch.Tensor) -> str:
         seen = (self.tokenizer.bos,)
         search = Search(self.spec.beams, self.spec.max_new_tokens, REPETITION_PENALTY, seen)
         return self.tokenizer.decode(self.generate(prompt, search))

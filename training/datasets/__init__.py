@@ -1,0 +1,1 @@
+"""Readers of the datasets of both papers, in the files that their authors publish."""

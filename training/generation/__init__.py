@@ -1,0 +1,1 @@
+"""Has a language model write training data, as both papers do."""

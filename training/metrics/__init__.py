@@ -1,0 +1,1 @@
+"""The metrics of both papers, and the suites of `leo eval` that use them."""
