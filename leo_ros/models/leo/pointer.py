@@ -51,11 +51,12 @@ class PointerHead(nn.Module):
         return self.tag(x[:, slots:]), [head(x[:, i]) for i, head in enumerate(self.choose)]
 
     def decide(
-        self, states: Tensor, kinships: Sequence[Sequence[str]] = ()
+        self, states: Tensor, kinships: Sequence[Sequence[str]] = (), wary: Sequence[str] = ()
     ) -> tuple[list[str], dict[str, str], float]:
         """One sentence's tags and choices, and the probability of the least certain.
 
-        Doubt between the intents of one kinship does not count.
+        Doubt between the intents of one kinship does not count. A choice in `wary` keeps its first
+        option unless another is nearly certain.
         """
         tag_logits, choice_logits = self([states])
         shares = tag_logits[0].softmax(-1)
@@ -67,6 +68,8 @@ class PointerHead(nn.Module):
         for (name, options), logits in zip(self.choices.items(), choice_logits, strict=True):
             share, index = logits[0].softmax(-1).max(-1)
             choices[name], sure[name] = options[index], float(share)
+            if name in wary and share < 0.95:
+                choices[name] = options[0]
         for kin in kinships:
             if choices["intent"] in kin:
                 rows = [self.choices["intent"].index(intent) for intent in kin]

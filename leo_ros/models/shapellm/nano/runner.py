@@ -33,7 +33,9 @@ class ShapeRunner:
     def read(self, said: Sequence[str]) -> Request:
         (prompt, tokens), (sentence, ends) = self.model.unseeing(), self.model.sentence(said)
         states, _ = self.model.run(prompt + sentence, tokens, speak=False, use_cache=False)
-        return assemble(said, *self.model.reader.decide(states[len(prompt) :][ends]))
+        # A carrier that was never named would rule out the part that was.
+        decided = self.model.reader.decide(states[len(prompt) :][ends], wary=["carrier.kind"])
+        return assemble(said, *decided)
 
     def cloud(
         self, points: np.ndarray, colors: np.ndarray | None, viewpoint: np.ndarray | None
