@@ -205,7 +205,7 @@ def parts_output(parts: Sequence[Part], frame_id: str) -> Output:
         rows += [
             f"{number} {part.label} ({part.category}), score {part.score:.2f}",
             f"  box    {placed}  size {numbers(part.size)}",
-            f"  {part.motion:5}  axis{numbers(part.axis)}{pivot}{opened}",
+            f"  {part.motion:5}  axis {numbers(part.axis)}{pivot}{opened}",
             f"  grasp  {held}",
         ]
     return Output({"frame_id": frame_id, "parts": values}, "\n".join(rows))
