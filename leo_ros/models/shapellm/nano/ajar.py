@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from leo_ros.models.shapellm.nano.facades import Subject
 from leo_ros.perception.oriented import Box
 from leo_ros.perception.parts import PANELS, Part
+from leo_ros.perception.squaring import heading
 
 _PLAY = 0.03
 """In object sizes: how far a shut front may stand out."""
@@ -22,11 +24,16 @@ def measured(parts: Sequence[Part], subject: Subject) -> list[Part]:
         free &= ~part.box.contains(points, 0.02 * subject.size)
     body = points[free] if free.sum() > 50 else points
 
+    # The subject's own axes may be those of an open door.
+    axes = Rotation.from_euler("z", heading((body - subject.middle).astype(np.float32))).as_matrix()
+    low, high = np.quantile(body @ axes, (0.01, 0.99), axis=0)
+    case = Box(axes @ (low + high) / 2, axes, high - low)
+
     def measure(part: Part) -> Part:
         if part.label == "drawer":
             opened = _drawn(part, sure, body, subject.size)
         elif part.label in PANELS and part.motion == "hinge":
-            opened = _swung(part, body, subject)
+            opened = _swung(part, case, subject.size)
         else:
             return part
         return replace(part, joint=replace(part.joint, opened=opened))
@@ -43,16 +50,15 @@ def _drawn(drawer: Part, parts: Sequence[Part], body: np.ndarray, size: float) -
     return float(opened * (opened > _PLAY * size))
 
 
-def _swung(panel: Part, body: np.ndarray, subject: Subject) -> float:
+def _swung(panel: Part, case: Box, size: float) -> float:
     """The least turn back that squares it to the body: a lid level, a door against the case."""
     out, axis = panel.box.axes[:, 2], panel.axis
-    normals = np.eye(3)[2:] if panel.label == "lid" else subject.sides[0:8:2, :, 2]
+    normals = np.eye(3)[2:] if panel.label == "lid" else np.r_[case.axes.T[:2], -case.axes.T[:2]]
     normals = normals[np.abs(normals @ axis) < 0.5]
     turns = np.arctan2(np.cross(normals, out) @ axis, normals @ out)
-    low, high = np.quantile(body @ subject.sides[0], (0.01, 0.99), axis=0)
-    case = Box(subject.sides[0] @ (low + high) / 2, subject.sides[0], high - low)
-    for turn in np.sort((turns + 0.15) % (2 * np.pi) - 0.15):
+    turns = np.sort((turns + 0.15) % (2 * np.pi) - 0.15)
+    for turn in turns[turns < 4]:
         shut = panel.box.moved(panel.joint.by(-turn))
-        if panel.label == "lid" or case.contains(shut.center, _PLAY * subject.size + panel.size[2]):
-            return max(float(turn), 0.0) if turn < 4 else 0.0
-    return 0.0
+        if panel.label == "lid" or case.contains(shut.center, _PLAY * size + panel.size[2]):
+            return max(float(turn), 0.0)
+    return float(turns[0]) if len(turns) and 0 < turns[0] < 4 else 0.0
