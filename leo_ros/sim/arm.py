@@ -178,9 +178,14 @@ class SimArm:
         data.eq_active[self._weld] = True
 
     def _swing(self, goal: np.ndarray, halt: Halt) -> None:
+        hit = (
+            yielding.until_contact(self.force, lambda: False) if self._furniture else lambda: False
+        )
         for stop in self._route(self.joints, goal):
             seconds = np.abs(stop - self.joints).max() / _JOINT_SPEED * (1 + self.holding())
-            self._drive(np.array([self.joints, stop]), seconds, halt, False)
+            self._drive(np.array([self.joints, stop]), seconds, lambda: halt() or hit(), False)
+            if self._furniture and not halt() and np.abs(stop - self.joints).max() > 0.1:
+                raise Failure(Code.ARM_FAULT, "The hand met something on its way.")
 
     def _drive(self, path: np.ndarray, seconds: float, halt: Halt, guarded: bool) -> None:
         """Drives the servos through evenly spaced joint waypoints, easing in and out."""

@@ -78,7 +78,7 @@ class Subject:
         self.points = (points[::step] - self.middle).astype(np.float32)
         grey = np.full(self.points.shape, 128, np.uint8)
         self.colors = grey if colors is None else np.ascontiguousarray(colors[::step])
-        self._eye = None if eye is None else eye - self.middle
+        self.eye = None if eye is None else eye - self.middle
         self._colored = colors is not None
         self.sample = self.points[:: len(self.points) // 4000 + 1]
         self.sides = Rotation.from_euler("z", heading(self.sample)).as_matrix() @ SIDES
@@ -90,7 +90,7 @@ class Subject:
     @property
     def seen(self) -> np.ndarray:
         """Those of `sides` that the sensor can have seen."""
-        return self.sides if self._eye is None else self.sides[self.sides[..., 2] @ self._eye > 0]
+        return self.sides if self.eye is None else self.sides[self.sides[..., 2] @ self.eye > 0]
 
     def _bounds(self, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ordered, strays = np.sort(axes.T @ self.sample.T), len(self.sample) // 2000
@@ -105,7 +105,7 @@ class Subject:
             np.float32
         )
         # A camera leaves wider gaps on what it sees at a slant.
-        slant = 1 if self._eye is None else self._eye @ axes[:, 2] / np.linalg.norm(self._eye)
+        slant = 1 if self.eye is None else self.eye @ axes[:, 2] / np.linalg.norm(self.eye)
         spacing = np.sqrt(3 * scale[0] * scale[1] / self._density) * 0.5 / np.clip(slant, 0.12, 0.5)
         gap = int(np.clip(spacing, 1, 10))
         image, depth, frontal = _draw(pixels, self.colors, gap, scale[:2] * self.size)

@@ -53,7 +53,7 @@ def _by_handles(panel: Part, handles: Sequence[Part], subject: Subject) -> Part:
     at /= box.size[:2] / 2
     along = np.abs(box.axes.T @ handles[0].box.axes) @ handles[0].size
     upright, standing = along[1] > 2 * along[0], abs(out[2]) < 0.3
-    wide = standing and box.size[0] > 1.3 * box.size[1]
+    wide = standing and box.size[0] > 0.8 * box.size[1]
     square = np.abs(out @ subject.sides[0]).max() > 0.99
     panel = replace(panel, score=_ODDS * panel.score / (1 + (_ODDS - 1) * panel.score))
     if panel.label == "drawer" and upright and abs(at[0]) > 0.45:
@@ -61,7 +61,7 @@ def _by_handles(panel: Part, handles: Sequence[Part], subject: Subject) -> Part:
         panel, opened = replace(panel, category="hinge_door", box=box), 0.0
     elif panel.motion != "hinge":
         return panel
-    elif wide and square and not upright and (np.abs(at) < (0.25, 0.35)).all():
+    elif wide and square and not upright and abs(at[0]) < 0.25 and -0.35 < at[1] < 0.62:
         return replace(panel, category="slider_drawer", joint=Joint("slide", out, box.center))
     # A hinge lies across from its handle, and beside a long one.
     across = int(np.argmax(np.abs(at) * np.where(along[:2] > 2 * along[1::-1], 0.5, 1)))
@@ -84,5 +84,7 @@ def _deepened(drawer: Part, subject: Subject) -> Part:
     box, local = drawer.box, drawer.box.local(subject.sample + subject.middle)
     near = (np.abs(local[:, :2]) < box.size[:2] / 2 + 0.3 * subject.size).all(1)
     behind = box.size[2] / 2 - np.quantile(np.append(local[near, 2], 0), 0.02)
-    depth = max(0.8 * (behind - drawer.joint.opened), box.size[2], 0.5 * box.size[:2].min())
+    # A camera before a tall case sees nothing of its depth.
+    least = 0.5 * box.size[:2].min() if subject.eye is None else 0.35 * subject.size
+    depth = max(0.8 * (behind - drawer.joint.opened), box.size[2], least)
     return replace(drawer, box=_thick(box, depth))
