@@ -83,7 +83,7 @@ def _merged(sightings: Sequence[_Sighting], scene: Scene) -> list[Part]:
             gaps = _gaps(part, x.frame)
             if part in x.parts or (len(gaps) and np.median(np.abs(gaps)) < 0.04):
                 votes.append(max(scores, default=0.0))
-        return replace(part, score=float(np.mean(sorted(votes)[(len(votes) - 1) // 2 :])))
+        return replace(part, score=float(np.mean(sorted(votes)[len(votes) // 2 :])))
 
     found = assembly.plausible(list(map(voted, found)) if sightings[1:] else found, size)
     owner = _owner(bounds, scene)

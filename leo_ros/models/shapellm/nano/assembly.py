@@ -84,7 +84,8 @@ def attached(parts: Sequence[Part], size: float) -> list[Part]:
 
     def attach(part: Part) -> Part:
         foot = part.box.center - part.box.axes[:, 2] * part.size[2] / 2
-        if part.label in PANELS or (parent := carrier(foot, parts, 0.06 * size)) is None:
+        reach = 0.06 * size + 1.5 * part.size[2]  # A camera may not see a handle's posts.
+        if part.label in PANELS or (parent := carrier(foot, parts, reach)) is None:
             return part
         mover = parent if part.motion == "fixed" else part
         return replace(part, parent=parent, joint=mover.joint)

@@ -53,7 +53,10 @@ def _by_handles(panel: Part, handles: Sequence[Part], subject: Subject) -> Part:
     at /= box.size[:2] / 2
     along = np.abs(box.axes.T @ handles[0].box.axes) @ handles[0].size
     upright, standing = along[1] > 2 * along[0], abs(out[2]) < 0.3
-    wide = standing and box.size[0] > 0.8 * box.size[1]
+    # An appliance's drop door has its handle high up too, but a long one.
+    short = along[0] < 0.6 * box.size[0]
+    wide = standing and box.size[0] > (0.8 if short else 1.3) * box.size[1]
+    central = abs(at[0]) < 0.25 and -0.35 < at[1] < (0.62 if short else 0.35)
     square = np.abs(out @ subject.sides[0]).max() > 0.99
     panel = replace(panel, score=_ODDS * panel.score / (1 + (_ODDS - 1) * panel.score))
     if panel.label == "drawer" and upright and abs(at[0]) > 0.45:
@@ -61,7 +64,7 @@ def _by_handles(panel: Part, handles: Sequence[Part], subject: Subject) -> Part:
         panel, opened = replace(panel, category="hinge_door", box=box), 0.0
     elif panel.motion != "hinge":
         return panel
-    elif wide and square and not upright and abs(at[0]) < 0.25 and -0.35 < at[1] < 0.62:
+    elif wide and square and not upright and central:
         return replace(panel, category="slider_drawer", joint=Joint("slide", out, box.center))
     # A hinge lies across from its handle, and beside a long one.
     across = int(np.argmax(np.abs(at) * np.where(along[:2] > 2 * along[1::-1], 0.5, 1)))
