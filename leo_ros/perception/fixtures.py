@@ -86,6 +86,8 @@ def _off_structure(points: np.ndarray, eye: np.ndarray | None) -> np.ndarray | N
         2
     ):  # A floor shows as one only once the walls are gone, and the other way round.
         for plane, own in planes:
+            if abs(plane[2]) < 0.95 and eye is None and loose is None:
+                continue  # A cloud with no floor has no wall.
             if (own & rest).sum() > 0.5 * own.sum() and _is_structure(
                 sample, plane, own, rest & ~own, eye, room
             ):
@@ -145,7 +147,7 @@ def _is_structure(
     height *= np.copysign(1, inward)
     if level:
         flat = sample[:, :2]
-        if min(_sides(flat[own])) > 2.2 or (min(_sides(flat[own])) > 1.2 and eye is not None):
+        if min(_sides(flat[own])) > (2.2 if eye is None else 1.2):
             return True
         low, high = flat[own].min(0) - 0.03, flat[own].max(0) + 0.03
         under = rest & (height < 0) & ((flat > low) & (flat < high)).all(1)
@@ -158,7 +160,9 @@ def _is_structure(
     low, high = np.percentile(flat[own], (1, 99), axis=0)
     if room:
         return not level and min(high - low) > 1.5 and (height[rest] < -0.1).mean() < 0.25
-    before = flat[rest & (height > (0.03 if level else 0.12))]
+    before = flat[
+        rest & (height > (0.03 if level else np.clip(0.06 * (high - low)[0], 0.05, 0.12)))
+    ]
     if len(before) < 0.01 * len(sample):
         return False
     # What stands on a floor or before a wall covers little of it, and leaves it free on two sides.

@@ -8,8 +8,10 @@ from scipy.spatial.transform import Rotation
 
 from leo_ros.perception.kernels import kernel
 
-_CLEARLY = 1.25
-"""How much better a tilt must line the points up. A laptop's screen alone does not."""
+_CLEARLY = np.array([1.35, 1.05])
+"""How much better a tilt must line the points up."""
+_LEVEL = 0.15
+"""The share of points at one height that shows them upright, whatever else leans."""
 
 
 def heading(points: np.ndarray) -> float:
@@ -26,21 +28,23 @@ def upright(points: np.ndarray) -> np.ndarray:
     sample = points[:: len(points) // 2500 + 1]
     sample = sample - sample.mean(0)
     sample /= 1.01 * np.linalg.norm(sample, axis=1).max() + 1e-9
+    if np.histogram(sample[:, 2], 64, (-1, 1))[0].max() > _LEVEL * len(sample):
+        return np.eye(3)
 
     def turned(axes: np.ndarray, about: int) -> np.ndarray:
         plane = np.roll(axes, -1 - about, axis=1)
         angle = heading((sample @ plane).astype(np.float32))
         return Rotation.from_rotvec(angle * axes[:, about]).as_matrix() @ axes
 
-    def sharpness(axes: np.ndarray) -> float:
-        """Blurred, or the layers of quantised depth would count as faces."""
-        counts = [np.histogram(x, 128, (-1, 1))[0] for x in axes.T @ sample.T]
-        return float(np.square(gaussian_filter1d(np.array(counts, float), 2.5)).sum())
+    def sharpness(axes: np.ndarray) -> np.ndarray:
+        """As it is, and so blurred that the layers of quantised depth do not count as faces."""
+        counts = np.array([np.histogram(x, 128, (-1, 1))[0] for x in axes.T @ sample.T], float)
+        return np.square([counts, gaussian_filter1d(counts, 2.5)]).sum((1, 2))
 
     level = axes = turned(np.eye(3), 2)
     for about in (0, 1, 2) * 3:
         axes = turned(axes, about)
-    if sharpness(axes) < _CLEARLY * sharpness(level):
+    if (sharpness(axes) < _CLEARLY * sharpness(level)).any():
         return np.eye(3)
     up = axes[:, np.abs(axes[2]).argmax()]
     return Rotation.align_vectors([up * np.sign(up[2])], [(0, 0, 1)])[0].as_matrix()
