@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from random import Random
 
 from torch import Tensor
 
@@ -19,8 +18,9 @@ from leo_ros.models.leo import nano_weights
 from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.perception.graph import SceneGraph
 
-from . import loop, packing, readings, recipes, recordings
+from . import loop, nano, packing, readings, recordings
 from .samples import Sample
+from .stage import Batch
 
 STEPS, RATE = 100, 2e-4
 _OWN = 4
@@ -35,31 +35,30 @@ def train(folders: Sequence[Path], out: Path, steps: int | None, profile: str = 
     if out.resolve() == agent.profile.acting.resolve():
         raise InputError(f"{out} holds the weights that tuning starts from. Choose another folder.")
     lessons = _lessons(folders, agent)
-    model, sampler = recipes.untrained()
+    model, sampler = nano.untrained()
     state, weights = model.own_tensors(), checkpoints.read(str(start))
     checkpoints.check({name: x.shape for name, x in state.items()}, weights, str(start))
     for name, tensor in state.items():
         tensor.copy_(weights[name])
-    model.train()
-    for part in (model.pointnet.eval(), model.shape_head):
-        part.requires_grad_(False)
 
-    def tune(rng: Random) -> Iterator[dict[str, Tensor]]:
+    def tune(batch: Batch) -> dict[str, Tensor]:
+        if batch.slots[0] < nano.ROWS:
+            return nano.instruct(model, sampler, batch)
+        rng = batch.rng()
         (graph,) = rng.choices(list(lessons), list(map(len, lessons.values())))
         objects = ObjectInputs.of(graph, agent.recogniser, model.config.pointnet.points)
         own = rng.sample(lessons[graph], min(len(lessons[graph]), _OWN))
         scene = packing.encode_scene(model, objects)
         others = iter(lambda: sampler.speaking("sentence", graph, scene.shapes, rng), None)
-        yield packing.losses(model, scene, chain(own, others), recipes.ROW)
-        yield from recipes.instruct(model, sampler, rng)
+        return packing.losses(model, scene, chain(own, others), nano.ROW)
 
     steps = steps or STEPS
     sources = (path.read_bytes() for path in [start, *(f / recordings.INDEX for f in folders)])
     folder = out / f"checkpoints-{steps}-{digest(*sources)}"
     folder.mkdir(parents=True, exist_ok=True)
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    loop.run(loop.Stage("tune", steps, RATE, trained, tune), state, folder, lambda: None)
-    nano_weights.save(model, out)
+    stage = nano.speaking("tune", model, tune, steps, RATE, nano.ROWS + 1)
+    loop.run(stage, folder)
+    nano.write(model, out, "nano-tune", "Nano, tuned on recordings.", {"tune": stage.settings})
 
 
 def _lessons(folders: Sequence[Path], agent: Agent) -> Lessons:

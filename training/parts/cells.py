@@ -20,7 +20,7 @@ from leo_ros.models.shapellm.nano.facades import FACING, NOTHING, Facade, Subjec
 from leo_ros.models.speaker import cpu_dtype
 from leo_ros.perception.parts import CATEGORIES, Part
 
-from .. import loop
+from ..stage import Batch, Optimiser, Stage
 from . import clouds
 
 BATCH = 12
@@ -166,8 +166,8 @@ def losses(head: DenseHead, chosen: Sequence[Example]) -> dict[str, Tensor]:
     }
 
 
-def stage(head: DenseHead, steps: int) -> loop.Stage:
-    def step(rng: loop.Step) -> Iterator[dict[str, Tensor]]:
-        yield losses(head, batch(rng.number, rng))
+def stage(head: DenseHead, steps: int) -> Stage:
+    def step(drawn: Batch) -> dict[str, Tensor]:
+        return losses(head, batch(drawn.step, drawn.rng()))
 
-    return loop.from_nothing("dense", steps, 3e-3, head, step)
+    return Stage("dense", head, step, Optimiser(steps, 3e-3, muon=True), on_cpu=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from random import Random
 from typing import NamedTuple
@@ -60,17 +59,17 @@ def grouped(chosen: list[inputs.Cloud], config: ReconConfig) -> list[Tensor]:
     return [torch.from_numpy(x) for x in inputs.group(np.stack([c.rows for c in chosen]), config)]
 
 
-def reconstruct(recon: Recon, count: int, rng: Random) -> Iterator[dict[str, Tensor]]:
+def reconstruct(recon: Recon, count: int, rng: Random) -> dict[str, Tensor]:
     config = recon.config
     chosen = [seen(shape(rng.randrange(count)), config, rng) for _ in range(BATCH)]
     patches, centres = grouped(chosen, config)
     hidden = torch.rand(BATCH, config.groups).argsort(1) < int(HIDDEN * config.groups)
-    yield {
+    return {
         "rebuilt": losses.reconstruction(recon.masked(patches, centres, hidden)[0], patches[hidden])
     }
 
 
-def distil(recon: Recon, count: int, matching: bool, rng: Random) -> Iterator[dict[str, Tensor]]:
+def distil(recon: Recon, count: int, matching: bool, rng: Random) -> dict[str, Tensor]:
     """Without `matching`, every image query learns the mean of the views."""
     numbers = [rng.randrange(count) for _ in range(BATCH)]
     chosen = [seen(shape(number), recon.config, rng) for number in numbers]
@@ -80,7 +79,7 @@ def distil(recon: Recon, count: int, matching: bool, rng: Random) -> Iterator[di
         views = views.mean(1, keepdim=True).expand_as(image)
     # The paper's loss is a mean over the embedding's width, which leaves its gradient tiny.
     scale = siglip.WIDTH / (5 * BATCH)
-    yield {
+    return {
         "image": scale * losses.distillation(image, views),
         "text": scale * losses.distillation(text, texts),
     }

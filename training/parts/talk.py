@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
@@ -42,7 +42,7 @@ def sentence(rule: str, sampler: Sampler, rng: Random) -> Sentence:
     return Sentence(drawn.words, drawn.tags, choices)
 
 
-def read(model: ShapeNano, sampler: Sampler, rng: Random) -> Iterator[dict[str, Tensor]]:
+def read(model: ShapeNano, sampler: Sampler, rng: Random) -> dict[str, Tensor]:
     """The layers under the reader are frozen, so only the head learns."""
 
     def draw() -> Sentence:
@@ -62,19 +62,16 @@ def read(model: ShapeNano, sampler: Sampler, rng: Random) -> Iterator[dict[str, 
         ends.append([start + end for end in own])
     with torch.no_grad():
         states, _ = row.run(model, tokens, speak=False)
-    yield packing.pointer_losses(model.reader, [states[own] for own in ends], taken)
+    return packing.pointer_losses(model.reader, [states[own] for own in ends], taken)
 
 
-def align(model: ShapeNano, count: int, rng: Random) -> Iterator[dict[str, Tensor]]:
-    for _ in range(2):
-        shape = shapes.shape(rng.randrange(count))
-        cloud = shapes.seen(shape, model.config.recon, rng)
-        yield {"caption": _loss(model, cloud, [(words(NAMING), (), shape.name)])}
+def align(model: ShapeNano, count: int, rng: Random) -> dict[str, Tensor]:
+    shape = shapes.shape(rng.randrange(count))
+    cloud = shapes.seen(shape, model.config.recon, rng)
+    return {"caption": _loss(model, cloud, [(words(NAMING), (), shape.name)])}
 
 
-def tune(
-    model: ShapeNano, sampler: Sampler, count: int, rng: Random
-) -> Iterator[dict[str, Tensor]]:
+def tune(model: ShapeNano, sampler: Sampler, count: int, rng: Random) -> dict[str, Tensor]:
     """Questions about one object, answered from its true parts."""
     shape = shapes.shape(rng.randrange(count))
     thing = shape.thing
@@ -98,7 +95,7 @@ def tune(
             turns += [(said.words, facts.notes, facts.statement)] * bool(facts.notes)
         if len(turns) == wanted:
             break
-    yield {"box" if boxing else "answer": _loss(model, cloud, turns)}
+    return {"box" if boxing else "answer": _loss(model, cloud, turns)}
 
 
 def _loss(model: ShapeNano, cloud: inputs.Cloud, turns: Sequence[Turn]) -> Tensor:
