@@ -162,6 +162,8 @@ class Environment:
             )
         project = f"{ROOT}[{self.extras}]" if self.extras else str(ROOT)
         self._pip("install", "--editable", project, *extra, *pins)
+        # As pip does for a copy. PYTHONDONTWRITEBYTECODE would else have every start compile them.
+        self._run(self.python, "-m", "compileall", "-q", ROOT / "leo_ros", required=False)
         if "gpu" in self.extras:  # Both packages own the module onnxruntime.
             self._pip("uninstall", "--yes", "onnxruntime")
             self._pip("install", "--force-reinstall", "--no-deps", "onnxruntime-gpu")

@@ -17,17 +17,6 @@ from leo_ros.sim.tabletop import demo_scene
 
 
 @pytest.fixture(scope="module")
-def loaded():
-    return leo_ros.Agent("nano")
-
-
-@pytest.fixture
-def agent(loaded):
-    loaded.reset()
-    return loaded
-
-
-@pytest.fixture(scope="module")
 def scene(loaded):
     return scene_of(
         loaded.recogniser,

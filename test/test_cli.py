@@ -128,6 +128,7 @@ def test_every_suite_names_a_function():
         assert re.search(rf"^(def {name}\(|{name} = partial\()", source.read_text(), re.MULTILINE)
 
 
+@pytest.mark.ros
 def test_demo(leo, tmp_path):
     pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
     code, value = leo("demo", "--out", tmp_path / "demo.png")

@@ -23,12 +23,8 @@ from leo_ros.skills.search import Unreachable
 
 
 @pytest.fixture(scope="module")
-def agent():
-    return leo_ros.Agent()
-
-
-@pytest.fixture(scope="module")
-def outing(agent, tmp_path_factory):
+def outing(loaded, tmp_path_factory):
+    (agent := loaded).reset()
     house = make_house(1000)
     name, text, start, _ = set_goal(house, np.random.default_rng([1000, 0]))
     rover = Rover(house, start)

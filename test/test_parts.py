@@ -23,17 +23,6 @@ TOP_HANDLE = "Where is the handle of the top drawer?"
 
 
 @pytest.fixture(scope="module")
-def loaded():
-    return leo_ros.Agent("nano")
-
-
-@pytest.fixture
-def agent(loaded):
-    loaded.reset()
-    return loaded
-
-
-@pytest.fixture(scope="module")
 def chest():
     """Three drawers. Its parts are each drawer and then its handle, from the top."""
     b = Builder(np.random.default_rng(0))

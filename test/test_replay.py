@@ -58,11 +58,6 @@ FAILING = [
 
 
 @pytest.fixture(scope="module")
-def agent():
-    return leo_ros.Agent()
-
-
-@pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """In the bag, the red block is taken away after one second of two."""
     folder, scene = tmp_path_factory.mktemp("replay"), demo_scene()
@@ -89,14 +84,14 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def leo(folder, agent):
+def leo(folder, loaded):
     """Runs a command in the folder. The models are loaded once, for all the runs."""
 
     def run(words):
-        agent.reset()
+        loaded.reset()
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as output:
-            patch.setattr(leo_ros.agent, "Agent", lambda profile: agent)
-            patch.setattr(tuning, "Agent", lambda profile: agent)
+            patch.setattr(leo_ros.agent, "Agent", lambda profile: loaded)
+            patch.setattr(tuning, "Agent", lambda profile: loaded)
             patch.chdir(folder)
             return main([*words.split(), "--json"]), json.loads(output.getvalue())
 

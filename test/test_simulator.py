@@ -30,11 +30,6 @@ from leo_ros.skills.tools import Gripper, Suction
 
 
 @pytest.fixture(scope="module")
-def agent():
-    return leo_ros.Agent("nano")
-
-
-@pytest.fixture(scope="module")
 def meshes(tmp_path_factory):
     """Textured boxes: red towards +x, blue towards -x."""
     folder = tmp_path_factory.mktemp("meshes")

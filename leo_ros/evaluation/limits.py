@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -39,17 +40,17 @@ def bytes_per_second() -> float:
 
 @cache
 def operations_per_second(kind: str) -> float:
-    """Of a large matrix product in fp32, bf16 or int8, by oneDNN or NumPy's BLAS if faster."""
+    """Of a large matrix product in fp32, bf16 or int8, by oneDNN."""
     import torch
 
     torch.set_num_threads(cpu_threads())
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}[kind]
     matrix = torch.ones(_SIDE, _SIDE, dtype=dtype)
-    product = torch._int_mm if kind == "int8" else torch.matmul
-    seconds = _best_seconds(lambda: product(matrix, matrix))
-    if kind == "fp32":
-        seconds = min(seconds, _best_seconds(lambda: matrix.numpy() @ matrix.numpy()))
-    return 2 * _SIDE**3 / seconds
+    product: Any = torch._int_mm if kind == "int8" else torch.matmul
+    if kind == "fp32":  # Else MKL does it, and leaves half of an AMD's vector width unused.
+        matrix = matrix.to_mkldnn()
+        product = torch.nn.functional.linear
+    return 2 * _SIDE**3 / _best_seconds(lambda: product(matrix, matrix))
 
 
 def _best_seconds(run: Call) -> float:
