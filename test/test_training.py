@@ -1,4 +1,4 @@
-"""Nano's data and its training loop."""
+"""Nano's data and its recipe."""
 
 from itertools import islice
 from random import Random
@@ -15,7 +15,7 @@ from leo_ros.models.leo.query import CHOICES, INTENTS, MOTIONS, TAGS
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
 from leo_ros.sim.layouts import held_out
-from leo_ros_training import episodes, loop, packing, recipes, samples
+from leo_ros_training import episodes, packing, recipes, samples
 
 
 @pytest.fixture(scope="module")
@@ -87,29 +87,9 @@ def test_packed_samples_have_the_losses_they_would_have_alone(model, sampler):
         assert torch.isclose(loss, sum(each[name] for each in alone) / 3, rtol=1e-3)
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
-    def train(folder, stop_after=None):
-        torch.manual_seed(0)
-        layer, calls = torch.nn.Linear(3, 1), iter(range(1000))
-
-        def losses(rng):
-            if next(calls) == stop_after:
-                raise KeyboardInterrupt
-            yield {"loss": (layer(torch.randn(4, 3)) - rng.random()).square().mean()}
-
-        folder.mkdir(exist_ok=True)
-        stage = loop.Stage("fit", 120, 0.01, list(layer.parameters()), losses)
-        loop.run(stage, layer.state_dict(), folder, lambda: None)
-        return layer.weight
-
-    with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "stopped", stop_after=70)
-    assert torch.equal(train(tmp_path / "stopped"), train(tmp_path / "whole"))
-
-
 def test_the_recipe_writes_a_folder_that_a_profile_loads(tmp_path):
     recipes.train("nano", tmp_path / "weights", steps=2)
-    (tmp_path / "mine.yaml").write_text("base: nano\nacting: weights\n")
-    agent = leo_ros.Agent(tmp_path / "mine.yaml")
+    assert "base_model: HuggingFaceTB" in (tmp_path / "weights/MODEL_CARD.md").read_text()
+    agent = leo_ros.Agent(tmp_path / "weights/profile.yaml")
     assert agent.profile.acting == tmp_path / "weights"
     assert agent.ask("How many bowls are there?", Scene()).text

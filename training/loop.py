@@ -73,7 +73,7 @@ def run(stage: Stage, folder: Path, on_save: Callable[[], None] | None = None) -
             rate = settings.rate_at(step)
             for optimizer in optimizers:
                 for group in optimizer.param_groups:
-                    group["lr"] = rate
+                    group["lr"] = rate * group["factor"]
                 optimizer.step()
                 optimizer.zero_grad()
             for name, value in losses.items():

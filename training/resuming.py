@@ -88,12 +88,12 @@ class Checkpoint:
 
     def _from_format_1(self, saved: dict[str, Any]) -> dict[str, Any]:
         """It numbered each optimiser's parameters in the module's order."""
-        module = self._stage.module
-        hidden = self._stage.settings.groups(module).get("muon", {})
-        rest = [k for k, x in module.named_parameters() if x.requires_grad and k not in hidden]
+        trained = {k: x for k, x in self._stage.module.named_parameters() if x.requires_grad}
+        hidden = [name for name, x in trained.items() if self._stage.settings.is_hidden(name, x)]
+        rest = [name for name in trained if name not in hidden]
         moments = {
             names[number]: state
-            for key, names in (("optimizer", rest), ("muon", list(hidden)))
+            for key, names in (("optimizer", rest), ("muon", hidden))
             for number, state in saved.get(key, {"state": {}})["state"].items()
         }
         return {**saved, "moments": moments}

@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from leo_ros.errors import InputError
 
+_MUON_DECAY = 0.05
+
 
 @dataclass(frozen=True)
 class Optimiser:
@@ -34,6 +36,8 @@ class Optimiser:
     precision: Literal["fp32", "bf16"] = "fp32"
     muon: bool = False
     """Muon takes the hidden matrices. It suits layers that start from nothing."""
+    scaled: tuple[tuple[str, float], ...] = ()
+    """Starts of parameters' names, each with a factor on their rate."""
     seed: int = 0
     save_every: int = 50
 
@@ -49,26 +53,30 @@ class Optimiser:
         falling = (1 + math.cos(math.pi * (step - rising) / (self.steps - rising))) / 2
         return self.rate * (self.floor + (1 - self.floor) * falling)
 
-    def groups(self, module: nn.Module) -> dict[str, dict[str, nn.Parameter]]:
-        """The trained parameters by name, under "muon", "matrices" or "vectors"."""
-        found: dict[str, dict[str, nn.Parameter]] = {}
-        for name, x in module.named_parameters():
-            hidden = self.muon and x.ndim == 2 and name.endswith("weight") and min(x.shape) > 16
-            if x.requires_grad:
-                kind = "muon" if hidden else "matrices" if x.ndim > 1 else "vectors"
-                found.setdefault(kind, {})[name] = x
-        return found
+    def is_hidden(self, name: str, x: Tensor) -> bool:
+        """Whether Muon takes that parameter."""
+        return self.muon and x.ndim == 2 and name.endswith("weight") and min(x.shape) > 16
 
     def build(self, module: nn.Module) -> list[torch.optim.Optimizer]:
-        groups = {kind: list(own.values()) for kind, own in self.groups(module).items()}
-        decays = {"matrices": self.weight_decay, "vectors": 0.0}
-        plain = [{"params": groups[k], "weight_decay": decays[k]} for k in decays if k in groups]
-        adam = torch.optim.AdamW(plain, self.rate, self.betas, fused=True)
-        if "muon" not in groups:
-            return [adam]
-        rule = "match_rms_adamw"
-        muon = torch.optim.Muon(groups["muon"], self.rate, 0.05, ns_steps=4, adjust_lr_fn=rule)
-        return [adam, muon]
+        """Each group of parameters has a "factor" on the rate."""
+        plain: dict[tuple[float, float], list[nn.Parameter]] = {}
+        hidden: dict[tuple[float, float], list[nn.Parameter]] = {}
+        for name, x in module.named_parameters():
+            factor = next((by for start, by in self.scaled if name.startswith(start)), 1.0)
+            if x.requires_grad and self.is_hidden(name, x):
+                hidden.setdefault((factor, _MUON_DECAY), []).append(x)
+            elif x.requires_grad:
+                plain.setdefault((factor, self.weight_decay * (x.ndim > 1)), []).append(x)
+        adam, muon = (
+            [{"params": x, "factor": f, "weight_decay": decay} for (f, decay), x in each.items()]
+            for each in (plain, hidden)
+        )
+        found: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(adam, self.rate, self.betas, fused=True)
+        ]
+        if muon:
+            found.append(torch.optim.Muon(muon, ns_steps=4, adjust_lr_fn="match_rms_adamw"))
+        return found
 
 
 @dataclass(frozen=True)
