@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from leo_ros.cli import suites
+from leo_ros import InputError
+from leo_ros.cli import bench, suites
 from leo_ros.cli.main import COMMANDS, main
 from leo_ros.sim.camera import Camera
 from leo_ros.sim.tabletop import demo_scene
@@ -119,6 +121,31 @@ def test_eval_passes_its_options_and_prints_strict_json(leo, monkeypatch, tmp_pa
     monkeypatch.setitem(suites.EVALS, "echo", f"{__name__}:echo")
     monkeypatch.setenv("LEO_DATA", str(tmp_path))
     assert leo("eval", "echo", "--episodes", 3) == (0, {"episodes": 3, "files": 0, "none": None})
+
+
+def absent():
+    raise InputError("it needs ROS")
+
+
+def crash():
+    os._exit(1)
+
+
+def other(data=None, seed=0):
+    os.write(1, b"a library's chatter")
+    return {"seed": seed, "has_data": data is not None}
+
+
+@pytest.mark.parametrize(("bad", "status"), [("absent", 0), ("crash", 1)])
+def test_a_benchmark_that_cannot_run_stops_no_other(monkeypatch, capfd, tmp_path, bad, status):
+    rows = {name: f"{Path(__file__).stem}:{name}" for name in (bad, "echo", "other")}
+    monkeypatch.setattr(bench, "BENCHES", rows | {"slow": "never:imported"})
+    monkeypatch.setattr(bench, "ON_REQUEST", ("slow",))
+    monkeypatch.setenv("LEO_DATA", str(tmp_path / "nowhere"))
+    assert main(["bench", "--json", "--seed", "7"]) == status
+    out, err = capfd.readouterr()
+    assert json.loads(out) == {"seed": 7, "has_data": 0}
+    assert f"{bad} is left out" in err and "echo needs the public recordings" in err
 
 
 def test_every_suite_names_a_function():

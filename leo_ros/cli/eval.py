@@ -3,7 +3,7 @@
 import argparse
 
 from leo_ros.cli.common import Output, load, output_path
-from leo_ros.cli.figures import add_options, measure, public_data
+from leo_ros.cli.figures import add_options, call, given_options, public_data, table
 from leo_ros.cli.suites import EVALS
 
 
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> Output:
         args.sensor = load("leo_ros.sim.sensor_files").load_sensor(args.sensor)
     if args.suite == "robustness":
         args.data = args.data or public_data()
-    return measure({args.suite: EVALS[args.suite]}, args)
+    return table(call(args.suite, EVALS[args.suite], given_options(args), {}))
 
 
 def _names(text: str) -> list[str]:

@@ -6,6 +6,7 @@ import argparse
 import inspect
 import os
 from pathlib import Path
+from typing import Any
 
 from leo_ros.cli.common import Output, at_least, load
 from leo_ros.errors import InputError
@@ -37,24 +38,26 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", help="a name or a file (default: nano)")
 
 
-def measure(rows: dict[str, str], args: argparse.Namespace) -> Output:
-    given = {name: x for name in OPTIONS if (x := getattr(args, name, None)) is not None}
+def given_options(args: argparse.Namespace) -> dict[str, Any]:
     if args.data and not args.data.is_dir():
         raise InputError(f"--data {args.data}: no such folder")
-    calls = []
-    for suite, row in rows.items():
-        module, _, name = row.partition(":")
-        function = getattr(load(module), name)
-        takes = inspect.signature(function).parameters
-        options = {name: value for name, value in given.items() if name in takes}
-        if "data" in takes and "data" not in options and takes["data"].default is not None:
-            options["data"] = _default_data(suite)
-        calls.append((function, options))
-    if unused := [name for name in given if all(name not in options for _, options in calls)]:
-        raise InputError(f"{' and '.join(rows)} takes no --{unused[0]}")
-    figures: dict[str, float] = {}
-    for function, options in calls:
-        figures |= {name: float(value) for name, value in function(**options).items()}
+    return {name: x for name in OPTIONS if (x := getattr(args, name, None)) is not None}
+
+
+def call(suite: str, row: str, given: dict[str, Any], offered: dict[str, Any]) -> dict[str, float]:
+    """The row's function must take all that is `given`. It gets what it takes of `offered`."""
+    module, _, name = row.partition(":")
+    function = getattr(load(module), name)
+    takes = inspect.signature(function).parameters
+    if unused := [name for name in given if name not in takes]:
+        raise InputError(f"{suite} takes no --{unused[0]}")
+    options = {name: value for name, value in offered.items() if name in takes} | given
+    if "data" in takes and "data" not in options and takes["data"].default is not None:
+        options["data"] = _default_data(suite)
+    return {name: float(value) for name, value in function(**options).items()}
+
+
+def table(figures: dict[str, float]) -> Output:
     width = max(map(len, figures), default=0)
     lines = {name: f"{name:{width}}  {value:.5g}" for name, value in figures.items()}
     for name in figures:

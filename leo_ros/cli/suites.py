@@ -37,12 +37,18 @@ EVALS = {
 }
 
 BENCHES: dict[str, str] = {
+    "limits": "leo_ros.evaluation.limits:benchmark",
     "segmentation": "leo_ros.evaluation.segmentation:benchmark",
     "mapping": "leo_ros.evaluation.mapping:benchmark",
     "agent": "leo_ros.evaluation.agent_speed:benchmark",
     "replay": "leo_ros.evaluation.replay.speed:benchmark",
     "parts": "leo_ros.evaluation.parts:benchmark",
+    "scaling": "leo_ros.evaluation.scaling:benchmark",
+    "cli": "leo_ros.evaluation.commands:benchmark",
     "nodes": "leo_ros.nodes.latency:benchmark",
+    "base": "leo_ros.nodes.ticks:benchmark",
     "encoders": "leo_ros.evaluation.encoders:benchmark",
     "generation": "leo_ros.evaluation.generation:benchmark",
 }
+ON_REQUEST: tuple[str, ...] = ()
+"""Rows of `BENCHES` that take too long for plain `leo bench`, or need more than it has."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from leo_ros.evaluation.timing import Timing, measure
+from leo_ros.evaluation.workloads import HD, QVGA, desk, frame_floor_ms, stream, sweep
 from leo_ros.perception.object_map import ObjectMap, warm_up
 from leo_ros.sensors.files import read
+from leo_ros.sensors.frame import Frame
 
 _CABINET = (0.8, 0.5, 0.6)
 """Its approximate size, in metres."""
@@ -32,18 +33,19 @@ def evaluate(data: Path) -> dict[str, float]:
     return dict(zip(names, np.array(results).max(axis=0).tolist(), strict=True))
 
 
-def benchmark(data: Path) -> dict[str, float]:
-    """Time for one update at 640x480, with the frames stamped at 30 Hz."""
+def benchmark(data: Path | None = None, episodes: int = 100, seed: int = 0) -> dict[str, float]:
+    """Time for one update, with the frames stamped at 30 Hz. TUM's cabinet needs `data`."""
     warm_up()
+    clips = {"small": sweep(seed, 5, QVGA), "desk": desk(data, seed), "large": sweep(seed, 20, HD)}
+    if data:
+        clips["cabinet"] = list(read(data / "rooms/tum_fr3_cabinet"))
     figures = {}
-    for name, folder in (("cabinet", "tum_fr3_cabinet"), ("desk", "tum_fr1_desktop")):
-        frames = list(read(data / "rooms" / folder))
-        objects, times = ObjectMap(), []
-        for tick, frame in enumerate(((frames + frames[::-1]) * 5)[:100]):
-            fresh = replace(frame, stamp=tick / 30)
-            start = time.perf_counter()
-            objects.update(fresh)
-            times.append(1000 * (time.perf_counter() - start))
-        figures[f"{name}_update_ms"] = float(np.median(times))
-        figures[f"{name}_update_p95_ms"] = float(np.percentile(times, 95))
+    for name, clip in clips.items():
+        figures |= _updates(clip, episodes).figures(f"{name}_update")
+        figures[f"{name}_update_floor_ms"] = frame_floor_ms(clip[0])
     return figures
+
+
+def _updates(clip: list[Frame], count: int) -> Timing:
+    objects, frames = ObjectMap(), stream(clip)
+    return measure({"update": lambda: objects.update(next(frames))}, count)["update"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import cKDTree
 
 from leo_ros.errors import InputError
+from leo_ros.evaluation.timing import Call, compare
+from leo_ros.evaluation.workloads import HD, QVGA, VGA, Size, frame_floor_ms, tabletop
 from leo_ros.perception.segmentation import segment
 from leo_ros.sensors.files import read
 from leo_ros.sensors.frame import Frame
@@ -74,26 +76,40 @@ def evaluate(data: Path) -> dict[str, float]:
     return figures
 
 
-def benchmark(data: Path) -> dict[str, float]:
-    """Median times from a fresh frame to an image of ids, taken in turns, and both scores."""
-    methods: dict[str, Callable[[Frame], np.ndarray]] = {"segment": segment, "open3d": open3d_peer}
-    times: dict[str, list[float]] = {name: [] for name in methods}
-    scores: dict[str, list[float]] = {name: [] for name in methods}
-    for frame, truth in labelled(data, _SETS["overlap_f"]):
-        for name, method in methods.items():
-            if not times[name]:
-                method(replace(frame))
-            fresh = replace(frame)  # without the points that a frame caches
-            start = time.perf_counter()
-            ids = method(fresh)
-            times[name].append(1000 * (time.perf_counter() - start))
-            scores[name].append(overlap(ids, truth)[0])
-    figures = {}
-    for name in methods:
-        figures[f"{name}_ms"] = float(np.median(times[name]))
-        figures[f"{name}_p95_ms"] = float(np.percentile(times[name], 95))
-        figures[f"{name}_f"] = float(np.mean(scores[name]))
-    return {"segment_ratio": figures["open3d_ms"] / figures["segment_ms"], **figures}
+def benchmark(data: Path | None = None, seed: int = 0) -> dict[str, float]:
+    """From a fresh frame to an image of ids. Without `data`, `segment_ratio` is of simulated ones.
+
+    The small frames have 320x240 pixels and 5 objects, and the large ones 1280x720 and 20.
+    """
+    sets = {
+        "segment": labelled(data, _SETS["overlap_f"]) if data else _simulated(seed, 8, VGA),
+        "segment_small": _simulated(seed, 5, QVGA),
+        "segment_large": _simulated(seed, 20, HD),
+    }
+    figures = {"segment_on_recordings": float(data is not None)}
+    for name, samples in sets.items():
+        figures |= _compare(name, list(samples))
+    aliases = {f"open3d_{key}": figures[f"segment_peer_{key}"] for key in ("ms", "p95_ms", "f")}
+    return figures | aliases
+
+
+def _simulated(seed: int, count: int, size: Size) -> Iterator[tuple[Frame, np.ndarray]]:
+    return (tabletop(seed + n, count, size) for n in range(12))
+
+
+def _compare(name: str, samples: list[tuple[Frame, np.ndarray]]) -> dict[str, float]:
+    methods = {name: segment, f"{name}_peer": open3d_peer}
+    found: dict[str, list[np.ndarray]] = {key: [] for key in methods}
+
+    def on_each_frame(key: str) -> Call:
+        frames = (replace(frame) for frame, _ in cycle(samples))  # Without what a frame caches.
+        return lambda: found[key].append(methods[key](next(frames)))
+
+    figures = compare(name, *map(on_each_frame, methods), len(samples))
+    for key, results in found.items():
+        pairs = zip(results, samples, strict=False)
+        figures[f"{key}_f"] = float(np.mean([overlap(ids, truth)[0] for ids, (_, truth) in pairs]))
+    return figures | {f"{name}_floor_ms": frame_floor_ms(samples[0][0])}
 
 
 def open3d_peer(frame: Frame) -> np.ndarray:

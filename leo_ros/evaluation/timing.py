@@ -97,5 +97,9 @@ def footprint(run: Call) -> tuple[float, float]:
 
 def peak_mb(pid: int | str = "self") -> float:
     """The most resident memory that a process has held. `getrusage` would count its parent's."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return peak_of(Path(f"/proc/{pid}/status").read_text())
+
+
+def peak_of(status: str) -> float:
+    """From text that ends in a process's /proc/PID/status."""
+    return int(status.rpartition("VmHWM:")[2].split()[0]) * 1024 / 1e6

@@ -46,6 +46,8 @@ def latched(depth: int = 1) -> QoSProfile:
 class BaseNode(Node):
     ending = False
     """From here on, the workers find their publishers gone."""
+    missed_ticks = 0
+    """Periods of the timers of `every` that passed without a call."""
 
     def wind_down(self) -> bool:
         """Called, while the node still spins, from a signal until it says that it may end."""
@@ -68,7 +70,16 @@ class BaseNode(Node):
 
     def every(self, seconds: float, callback: Callable[[], object]) -> Any:
         """A timer that keeps ticking when simulated time stands still."""
-        return self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        start, last = time.monotonic(), math.inf
+
+        def tick() -> None:
+            nonlocal last
+            period = (time.monotonic() - start) // seconds
+            self.missed_ticks += int(max(period - last - 1, 0))
+            last = period
+            callback()
+
+        return self.create_timer(seconds, tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def report(self, **checks: Callable[[], Health]) -> None:
         """Publishes these checks on /diagnostics each second, and logs when one changes."""
@@ -81,6 +92,7 @@ class BaseNode(Node):
             array.header.stamp = self.get_clock().now().to_msg()
             for name, check in checks.items():
                 level, message, figures = check()
+                figures = figures | {"missed_ticks": self.missed_ticks}
                 status = DiagnosticStatus(level=level, name=f"{node}: {name}", message=message)
                 status.hardware_id = node
                 status.values = [KeyValue(key=k, value=str(v)) for k, v in figures.items()]

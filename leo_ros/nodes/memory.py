@@ -7,10 +7,9 @@ from pathlib import Path
 import psutil
 from tqdm import tqdm
 
-from leo_ros.errors import LeoError
-from leo_ros.msg import Status
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe
+from leo_ros.nodes.latency import answered
 from leo_ros.nodes.local import Processes, private_domain
 
 ROUNDS = 10
@@ -62,7 +61,5 @@ def _stream(client: Client, frames: int) -> None:
 
 def _request(client: Client) -> None:
     for question in QUESTIONS:
-        status = client.ask(question, conversation="memory").status
-        if status.code not in (Status.OK, Status.NOT_FOUND, Status.AMBIGUOUS):
-            raise LeoError(status.message)
+        answered(client.ask(question, conversation="memory"))
     client.manipulate("put the red block in the green bowl")
