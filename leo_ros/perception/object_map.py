@@ -7,6 +7,7 @@ import threading
 import numpy as np
 
 from leo_ros.perception.archive import SavedObjects
+from leo_ros.perception.kernels import kernel
 from leo_ros.perception.lattice import Raster
 from leo_ros.perception.mapping import furniture
 from leo_ros.perception.mapping.association import (
@@ -20,8 +21,9 @@ from leo_ros.perception.mapping.association import (
 from leo_ros.perception.mapping.observation import Capture, Observation
 from leo_ros.perception.mapping.sight import SEEN
 from leo_ros.perception.mapping.track import ESTABLISHED, Track
+from leo_ros.perception.occupancy import Occupancy
 from leo_ros.perception.scene import Scene
-from leo_ros.perception.segmentation import analyse
+from leo_ros.perception.segmentation import analyse, blades
 from leo_ros.sensors.frame import Frame
 
 MAX_OBJECTS = 2000
@@ -108,7 +110,7 @@ class ObjectMap:
             ids = np.zeros(capture.count + 1, np.int32)
             for seen, track in owners.items():
                 ids[seen.instance] = track.id
-        return ids.take(raster.restore(capture.found.ids))
+        return _look_up(ids, raster.restore(capture.found.ids))
 
     def _floor_under(self, frame: Frame) -> float | None:
         return self._floor if frame.frame_id == self._latest.frame_id else None
@@ -304,6 +306,15 @@ class ObjectMap:
         return track
 
 
+@kernel
+def _look_up(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """As `table[keys]`, which would first widen every key to 64 bits."""
+    flat, found = keys.ravel(), np.empty(keys.size, table.dtype)
+    for i in range(len(flat)):
+        found[i] = table[np.uint32(flat[i])]
+    return found.reshape(keys.shape)
+
+
 def _within(track: Track, others: list[Track]) -> bool:
     """Whether a new track lies in a known one's bounds, and so may be a piece that split off."""
     centre = track.blob.centre
@@ -361,6 +372,8 @@ def _viewpoint(capture: Capture) -> np.ndarray:
 
 def warm_up() -> None:
     """Compile the kernels, or load them from the disk cache, ahead of the first real frame."""
+    # Once it has seen so large a block freed, glibc keeps a frame's arrays for the next frame.
+    np.empty(30_000_000, np.uint8)
     depth, rgb = np.ones((96, 128), np.float32), np.full((96, 128, 3), 128, np.uint8)
     depth[30:60, 30:70], rgb[30:60, 30:50] = 0.9, (200, 0, 0)
     rgb[70:85, 90:110] = (0, 0, 200)
@@ -373,6 +386,8 @@ def warm_up() -> None:
         objects = ObjectMap()
         objects.update(frame)
         objects.update(frame)
+        Occupancy().follow(frame)
+    blades.warm_up()
 
 
 def _corner() -> tuple[Frame, Frame]:

@@ -11,6 +11,8 @@ from leo_ros.perception.mapping.observation import Blob, Capture, Observation
 from leo_ros.perception.mapping.sight import FREE, SEEN, Verdicts
 from leo_ros.perception.mapping.track import ESTABLISHED, Track
 
+_BLOCK = 128
+
 
 @dataclass(eq=False)
 class Evidence:
@@ -113,15 +115,20 @@ def similar(a: Blob, b: Blob) -> bool:
 @kernel
 def near_share(points: np.ndarray, others: np.ndarray, bounds: np.ndarray, reach: float) -> float:
     """The share of `points`, from a sample, within `reach` of any of `others`."""
-    close = total = 0
+    close, total, flat = 0, 0, others.ravel()
     for i in range(0, len(points), len(points) // 48 + 1):
         total += 1
         outside = 0.0
         for c in range(3):
             outside = max(outside, bounds[0, c] - points[i, c], points[i, c] - bounds[1, c])
-        for j in range(len(others) if outside < reach else 0):
-            x, y = points[i, 0] - others[j, 0], points[i, 1] - others[j, 1]
-            if x * x + y * y + (points[i, 2] - others[j, 2]) ** 2 < reach * reach:
+        if outside >= reach:
+            continue
+        for start in range(0, len(others), _BLOCK):
+            block, near = flat[3 * start : 3 * (start + _BLOCK)], 0
+            for j in range(len(block) // 3):  # With no early way out, this is vectorised.
+                x, y = points[i, 0] - block[3 * j], points[i, 1] - block[3 * j + 1]
+                near += x * x + y * y + (points[i, 2] - block[3 * j + 2]) ** 2 < reach * reach
+            if near:
                 close += 1
                 break
     return close / total

@@ -169,29 +169,40 @@ def _surrounds(points: np.ndarray, spot: np.ndarray) -> bool:
 def _gather(ids: np.ndarray, count: int, limit: int) -> tuple:
     """Each instance's size and window, and the flat indices of at most `limit` of its pixels."""
     sizes, windows = np.zeros(count + 1, np.int64), np.zeros((count + 1, 4), np.int64)
-    for y in range(ids.shape[0]):
-        for x in range(ids.shape[1]):
-            k = ids[y, x]
-            if k:
-                if sizes[k] == 0:
-                    windows[k, 0], windows[k, 1] = y, x
-                windows[k, 1], windows[k, 2] = min(windows[k, 1], x), y
-                windows[k, 3] = max(windows[k, 3], x)
-                sizes[k] += 1
+    runs = _runs(ids)
+    for k, y, left, right in runs:
+        if sizes[k] == 0:
+            windows[k, 0], windows[k, 1] = y, left
+        windows[k, 1], windows[k, 2] = min(windows[k, 1], left), y
+        windows[k, 3] = max(windows[k, 3], right - 1)
+        sizes[k] += right - left
     starts = np.zeros(count + 2, np.int64)
     for k in range(count + 1):
         starts[k + 1] = starts[k] + min(sizes[k], limit)
     index, filled, credit = np.empty(starts[-1], np.int64), starts.copy(), np.zeros_like(sizes)
-    for y in range(ids.shape[0]):
-        for x in range(ids.shape[1]):
-            k = ids[y, x]
-            if k:
-                credit[k] += min(sizes[k], limit)
-                if credit[k] >= sizes[k]:
-                    credit[k] -= sizes[k]
-                    index[filled[k]] = y * ids.shape[1] + x
-                    filled[k] += 1
+    for k, y, left, right in runs:
+        size, share, owed, at = sizes[k], min(sizes[k], limit), credit[k], filled[k]
+        for x in range(left, right):
+            owed += share
+            if owed >= size:
+                index[at] = y * ids.shape[1] + x
+                owed, at = owed - size, at + 1
+        credit[k], filled[k] = owed, at
     return sizes, windows, starts, index
+
+
+@kernel
+def _runs(ids: np.ndarray) -> list[tuple[int, int, int, int]]:
+    """Stretches of one instance in a row: its id, the row, the first column and the one after."""
+    runs = []
+    for y in range(ids.shape[0]):
+        left = 0
+        for x in range(1, ids.shape[1] + 1):
+            if x == ids.shape[1] or ids[y, x] != ids[y, left]:
+                if ids[y, left]:
+                    runs.append((int(ids[y, left]), y, left, x))
+                left = x
+    return runs
 
 
 @kernel

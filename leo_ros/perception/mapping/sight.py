@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from leo_ros.perception.kernels import kernel, same_paint
+from leo_ros.perception.kernels import kernel, offset, same_paint
 from leo_ros.perception.segmentation import Segmentation
 from leo_ros.perception.segmentation.grid import depth_image
 from leo_ros.sensors.frame import Frame
@@ -59,7 +60,7 @@ class Sight:
             self._rgb[at] = rgb[frame.valid][order]
 
     def tolerance(self, position: np.ndarray) -> float:
-        return tolerance(0.7 if self.blind else float(np.linalg.norm(position - self.eye)))
+        return tolerance(0.7 if self.blind else math.dist(position, self.eye))
 
     def faces(self, centres: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """Whether each sphere may be in view."""
@@ -71,11 +72,9 @@ class Sight:
         return (centres @ walls[:, :3].T + walls[:, 3]).min(axis=1) > -radii
 
     def judge(self, points: np.ndarray, colors: np.ndarray | None = None) -> Verdicts:
-        seen = points @ self._to_sensor[:, :3].T + self._to_sensor[:, 3]
+        seen = _transform(self._to_sensor, points, self._camera is not None)
         if self._camera is None:
             seen = _spherical(seen)
-        else:
-            seen[:, :2] /= np.maximum(seen[:, 2:], 1e-6)
         compare = colors is not None and not self._colorless
         paints = colors if compare else np.zeros((len(points), 3), np.uint8)
         step = max(1, self.depth.shape[1] // 320) if self._camera else 1
@@ -89,6 +88,18 @@ def _spherical(points: np.ndarray) -> np.ndarray:
     return np.column_stack(
         [*(np.array(angles) * _BINS / (2 * np.pi)), np.sqrt(x * x + y * y + z * z)]
     )
+
+
+@kernel
+def _transform(matrix: np.ndarray, points: np.ndarray, project: bool) -> np.ndarray:
+    moved = np.empty((len(points), 3))
+    for i in range(len(points)):
+        z = offset(matrix, 2, points, i)
+        scale = 1 / max(z, 1e-6) if project else 1.0
+        moved[i, 0] = offset(matrix, 0, points, i) * scale
+        moved[i, 1] = offset(matrix, 1, points, i) * scale
+        moved[i, 2] = z
+    return moved
 
 
 @kernel
