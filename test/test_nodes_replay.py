@@ -8,6 +8,7 @@ import sensor_messages as build
 
 pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
 
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 
 from leo_ros import Agent, read
@@ -31,13 +32,9 @@ def test_a_tum_sequence_gives_the_same_objects_offline_and_live(shared_data, tmp
         offline = Session(Agent(), playback, TasksFile()).run()
         bag, stream = playback.bag, playback.bag.stream
 
-        def hears():
-            camera = client.diagnostics.get("/leo_perception: camera")
-            return camera and "no publisher" not in camera.message
-
         def in_step(start):
             """A node drops frames when it is short of time, so the player waits for it."""
-            client.until(hears, "the node")
+            client.until(lambda: hears(client), "the node")
             count = 0
             for record in stream(start):
                 yield record
@@ -60,6 +57,39 @@ def test_a_tum_sequence_gives_the_same_objects_offline_and_live(shared_data, tmp
     live = convert.scene_from_message(client.scene).objects
     for ours, theirs in zip(offline.scene.objects, live, strict=True):
         assert [*theirs.center, *theirs.size] == pytest.approx([*ours.center, *ours.size], abs=1e-5)
+
+
+def test_the_only_frame_of_a_realsense_bag_reaches_the_node(shared_data):
+    """Its one colour image is older than the depth, and its stamps are the camera's uptime."""
+    path, clocks = shared_data / "bags" / "realsense_depth_color.bag", []
+    (frame,) = read(path)
+    (offline := Agent()).observe(frame)
+    with Playback(path) as playback:
+
+        def once_heard(start, stream=playback.bag.stream):
+            client.until(lambda: hears(client) and clocks, "the node")
+            return stream(start)
+
+        playback.bag.stream = once_heard
+        perception, _ = describe(bag_player.launch_arguments(playback.bag), True)
+        with (
+            private_domain(),
+            Processes([perception]) as processes,
+            Client(timeout=300, watch=processes.check) as client,
+        ):
+            client.node.create_subscription(Clock, "/clock", clocks.append, 1)
+            bag_player.publish(playback, speed=1)
+            client.until(lambda: client.scene.frames, "a frame")
+    live = convert.scene_from_message(client.scene)
+    assert live.stamp == pytest.approx(frame.stamp)
+    assert convert.stamp_seconds(clocks[-1].clock) == pytest.approx(frame.stamp, abs=1)
+    centres = [np.array([x.center for x in s.objects]) for s in (live, offline.scene(look=False))]
+    assert centres[0] == pytest.approx(centres[1], abs=1e-5)
+
+
+def hears(client):
+    camera = client.diagnostics.get("/leo_perception: camera")
+    return camera and "no publisher" not in camera.message
 
 
 def labels(owner):

@@ -208,3 +208,16 @@ def test_a_frame_waits_for_its_transform_and_never_falls_back():
     stray = replace(capture.parts["depth"], header=build.header(1.2, "elsewhere"))
     assert not feed(synchronizer, depth=stray, color=replace(stray))
     assert "'elsewhere' is unknown" in synchronizer.problem
+
+
+@pytest.mark.parametrize(("lag", "count"), [(0.03, 1), (0.2, 0)])
+def test_a_paused_camera_gives_its_last_frame_if_that_has_a_match(lag, count):
+    synchronizer = Synchronizer(topics("sim"))
+    assert not feed(synchronizer, depth=build.image(DEPTH, "32FC1", stamp=5 + lag), color=color(5))
+    assert len(list(synchronizer.captures(paused=True))) == count
+    synchronizer.add("color", color(5 + lag))  # A frame with no match has not been given up.
+    assert len(list(synchronizer.captures())) == 1 - count
+
+
+def color(stamp):
+    return build.image(GREY, "rgb8", stamp=stamp)

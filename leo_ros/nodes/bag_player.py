@@ -9,6 +9,7 @@ import array
 import sys
 import time
 from collections import Counter
+from itertools import islice
 from shlex import quote
 from typing import Any
 
@@ -27,6 +28,7 @@ from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode, latched
 from leo_ros.nodes.camera_input import TF_DEPTH
 from leo_ros.nodes.transport import allow_large_messages
+from leo_ros.sensors import messages
 from leo_ros.sensors.bags import Bag
 from leo_ros.sensors.playback import Playback
 from leo_ros.sensors.transforms import pose_matrix
@@ -34,6 +36,8 @@ from leo_ros.sensors.transforms import pose_matrix
 _ITEMS = {"fields": sensor_msgs.msg.PointField, "transforms": TransformStamped}
 _TICK = 0.02
 """Seconds between two messages on /clock."""
+_LONGEST_DELAY = 2.0
+"""Seconds from an image's stamp to its recording, if one clock gave both."""
 _SETTLE = 1.5
 """Seconds from the first subscriber to the first message. Ours subscribe anew for the QoS."""
 
@@ -70,6 +74,8 @@ class _Player:
     def __init__(self, node: BaseNode, bag: Bag, start: float, speed: float) -> None:
         self._bag, self._start, self._speed = bag, start, speed
         self._now = start
+        self._origin = bag.storage.start * 1e-9
+        """The clock at the bag's first message."""
         self._clock = node.create_publisher(Clock, "/clock", 1)
         self._static = node.create_publisher(TFMessage, "/tf_static", latched(TF_DEPTH))
         moving = node.create_publisher(TFMessage, "/tf", TF_DEPTH)
@@ -88,6 +94,8 @@ class _Player:
             for child, (parent, pose) in bag.static(self._start).items()
         ]
         self._static.publish(TFMessage(transforms=links))
+        for _, recorded, message in islice(bag.records([bag.lead], self._start), 1):
+            self._set_clock(recorded, message)
         self._await_subscriber()
         sent, began = Counter[str](), time.monotonic()
         for topic, recorded, message in bag.stream(self._start):
@@ -99,6 +107,7 @@ class _Player:
                 self._tick(recorded - wait * self._speed)
                 time.sleep(min(wait, _TICK))
             if topic == bag.lead:
+                self._set_clock(recorded, message)
                 self._tick(recorded)
             publisher = self._publishers[topic]
             publisher.publish(_native(message, publisher.msg_type()))
@@ -116,9 +125,15 @@ class _Player:
             time.sleep(5 * _TICK)
         time.sleep(_SETTLE)
 
+    def _set_clock(self, recorded: float, image: Any) -> None:
+        """A camera's own clock may have stamped the images. By any other they would look stale."""
+        stamp = messages.seconds(image)
+        if stamp and abs(stamp - self._origin - recorded) > _LONGEST_DELAY:
+            self._origin = stamp - recorded
+
     def _tick(self, seconds: float) -> None:
         self._now = max(self._now, seconds)
-        stamp = convert.header(self._bag.storage.start * 1e-9 + self._now, "").stamp
+        stamp = convert.header(self._origin + self._now, "").stamp
         self._clock.publish(Clock(clock=stamp))
 
 

@@ -24,6 +24,8 @@ from leo_ros.sensors.transforms import TransformBuffer
 
 SILENCE = 3.0
 """Seconds without a message after which a stream counts as stopped."""
+PAUSE = 1.0
+"""Seconds of silence after which a frame waits no longer for a nearer colour image."""
 TF_DEPTH = 100
 RELIABLE, BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
 VOLATILE, TRANSIENT_LOCAL = DurabilityPolicy.VOLATILE, DurabilityPolicy.TRANSIENT_LOCAL
@@ -66,6 +68,7 @@ class CameraInput:
         except (InvalidTopicNameException, ValueError) as error:
             raise InputError(f"a camera topic has an invalid name: {error}") from error
         node.every(0.5, self._subscribe)
+        node.every(PAUSE / 2, self._emit)
 
     def problem(self) -> str:
         """Why no captures are coming; empty while they are."""
@@ -119,7 +122,9 @@ class CameraInput:
         self._emit()
 
     def _emit(self) -> None:
-        if captures := list(self._synchronizer.captures()):
+        heard = (s.heard or 0 for s in self._streams.values() if s.kind is not CameraInfo)
+        paused = time.monotonic() - max(heard) > PAUSE
+        if captures := list(self._synchronizer.captures(paused=paused)):
             self._captured = time.monotonic()
             self._on_capture(captures[-1])
 

@@ -62,12 +62,15 @@ class Synchronizer:
             self.last_loss = self.problem
         queue.append(message)
 
-    def captures(self, final: bool = False) -> Iterator[Capture]:
-        """Those that are complete now, oldest first. `final`: no more messages will come."""
+    def captures(self, final: bool = False, paused: bool = False) -> Iterator[Capture]:
+        """Those that are complete now, oldest first. `final`: no more messages will come.
+
+        When the camera has `paused`, a match is taken though a nearer one may yet come.
+        """
         waiting = self._queues[self._lead]
         while waiting:
             try:
-                capture = self._complete(waiting[0], final)
+                capture = self._complete(waiting[0], final, paused)
             except (_Drop, ExpiredTransform) as error:
                 self.problem = self.last_loss = str(error)
                 waiting.popleft()
@@ -82,7 +85,7 @@ class Synchronizer:
                 waiting.popleft()
                 yield capture
 
-    def _complete(self, lead: Any, final: bool) -> Capture:
+    def _complete(self, lead: Any, final: bool, paused: bool) -> Capture:
         stamp = seconds(lead)
         parts = {self._lead: lead, **self._infos}
         for role, topic in self.topics.names.items():
@@ -91,7 +94,8 @@ class Synchronizer:
                     raise _Wait(f"no message on {topic}")
                 # Instance ids fit only the very image that they were made from.
                 reference = "color" if role == "masks" and "color" in parts else self._lead
-                parts[role] = self._nearest(role, reference, seconds(parts[reference]), final)
+                at = seconds(parts[reference])
+                parts[role] = self._nearest(role, reference, at, final, paused)
         sensor = frame_name(parts.get("color", lead))
         try:
             depth_to_sensor = self.transforms.lookup(sensor, frame_name(lead), stamp)
@@ -105,7 +109,7 @@ class Synchronizer:
             pose = self.transforms.lookup(world, sensor, stamp)
         return Capture(self.topics, parts, stamp, sensor, world, pose, depth_to_sensor)
 
-    def _nearest(self, role: str, reference: str, stamp: float, final: bool) -> Any:
+    def _nearest(self, role: str, reference: str, stamp: float, final: bool, paused: bool) -> Any:
         slop = SIMULTANEOUS if role == "masks" else self._slop
         queue = self._queues[role]
         while len(queue) > 1 and abs(seconds(queue[1]) - stamp) <= abs(seconds(queue[0]) - stamp):
@@ -118,7 +122,7 @@ class Synchronizer:
                 f"the stamps of {names[role]} and {names[reference]} are {abs(gap):.3f} s apart; "
                 f"at most {slop:g} s is allowed"
             )
-        if not settled:
+        if not (settled or paused):
             raise _Wait
         return queue[0]
 
