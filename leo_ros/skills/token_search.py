@@ -30,7 +30,9 @@ class TokenSearch:
     """Stands in for `search`, of which it uses only the reading of the goal."""
 
     def __init__(self, search: Search, choose: Chooser) -> None:
-        self._search, self._choose = search, choose
+        self.planner = search
+        """The default policy, for the same goal."""
+        self._choose = choose
         self._past: list[str] = []
         self._last: Decision | None = None
         self._pose, self._moved = np.zeros(3), 0.0
@@ -49,7 +51,7 @@ class TokenSearch:
             raise Unreachable("I am going round in circles.")
         graph = SceneGraph(scene)
         away = np.linalg.norm(graph.centers[:, :2], axis=1)
-        index = min(self._search.targets(graph), key=away.__getitem__, default=None)
+        index = min(self.planner.targets(graph), key=away.__getitem__, default=None)
         target = None if index is None else scene.objects[index]
         self._past.append(move := self._choose(graph, index, self._past))
         if move == "stop" and target is None:

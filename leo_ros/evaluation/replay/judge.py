@@ -143,7 +143,7 @@ def _grounding(task: Grounding, agent: Agent) -> Verdict:
 def _goal(task: Goal, agent: Agent, scene: Scene) -> Verdict:
     """A recording cannot be steered, so the plan is judged: to which thing, and where it ends."""
     search = agent.search(task.goal, task.base_radius, scene, conversation=None)
-    search = search._search if isinstance(search, TokenSearch) else search
+    search = search.planner if isinstance(search, TokenSearch) else search
     if not (floor := agent.floor()).cells.size:
         return Verdict(False, "no floor is mapped; that needs frames with a pose, which show one")
     (dx, dy), (x, y) = scene.viewpoint[:2, 0], scene.viewpoint[:2, 3]
