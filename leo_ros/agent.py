@@ -27,7 +27,7 @@ from leo_ros.perception.vocabulary import words
 from leo_ros.profiles import Profile, load_profile
 from leo_ros.sensors.frame import Frame
 from leo_ros.skills import facts, manipulation
-from leo_ros.skills.check import checked, require_sure
+from leo_ros.skills.check import checked, may_pass, needs_wording, require_sure
 from leo_ros.skills.dialogue import Conversations
 from leo_ros.skills.driving import Limits
 from leo_ros.skills.focus import relevant
@@ -183,9 +183,12 @@ class Agent:
                 answer = self._scene_model.answer(
                     text, replace(scene, objects=shown), memory.turns, image
                 )
+            elif check and not needs_wording(found):
+                answer = found.statement
             else:
                 context = self.nano.focus(context, choose)
-                answer = self.nano.say(context, said, found.notes, found.statement)
+                promising = partial(may_pass, facts=found) if check else lambda start: True
+                answer = self.nano.say(context, said, found.notes, found.statement, promising)
                 answer = checked(answer, found) if check else answer
             ids = tuple(scene.objects[index].id for index in found.subjects)
             self._conversations[conversation] = memory.after(query, ids, (text, answer))

@@ -40,6 +40,33 @@ def test_operators_match_their_definitions(seed):
         assert near.tolist() == np.argsort(squared[centre], kind="stable")[:8].tolist()
 
 
+@pytest.mark.parametrize("kind", ["clumps", "outlier", "line", "copies"])
+def test_skipping_blocks_loses_no_point_of_an_uneven_cloud(kind):
+    rng = np.random.default_rng(0)
+    xyz = 1 + rng.normal(size=(5001, 3)) * rng.choice([1e-4, 1e-2, 1], (5001, 1))
+    if kind == "outlier":
+        xyz[77] = 1e6
+    xyz = {"line": xyz * (1, 0, 0) + 1, "copies": xyz[np.arange(5001) % 9]}.get(kind, xyz)
+    xyz = xyz.astype(np.float32)
+    centres = points.farthest_points(xyz[None], 100)
+    gap = np.full(len(xyz), np.inf)
+    for centre, near in zip(
+        centres[0], points.nearest_points(xyz[None], centres, 32)[0], strict=True
+    ):
+        assert gap[centre] == gap.max()
+        squared = np.square(xyz - xyz[centre]).sum(1)
+        gap = np.minimum(gap, squared)
+        assert near.tolist() == np.argsort(squared, kind="stable")[:32].tolist()
+
+
+def test_points_that_are_not_finite_give_valid_indices():
+    xyz = np.random.default_rng(0).normal(size=(3, 300, 3))
+    xyz[0, ::7], xyz[1, ::5, 1], xyz[2] = np.nan, -np.inf, np.nan
+    centres = points.farthest_points(xyz, 40)
+    groups = points.nearest_points(xyz, centres, 8), points.ball_query(xyz, centres, 0.5, 8)
+    assert all(index.min() >= 0 and index.max() < 300 for index in (centres, *groups))
+
+
 def test_degenerate_clouds():
     same = np.full((40, 3), 7.0)
     unit, centre, scale = points.unit_sphere(same)

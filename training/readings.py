@@ -84,7 +84,7 @@ def _readings(model: Nano, context: Context, task: Task) -> Iterator[Sentence]:
     said = words(task.text)
     pieces, ends = model.sentence(said)
     with torch.inference_mode():
-        features, _ = model.run(context.prompt + pieces, context.tokens, False, use_cache=False)
+        features = model.features(context.prompt + pieces, context.tokens)
         tags, choices = model.pointer([features[len(context.prompt) :][ends]])
     logits = [row.float().cpu().numpy() for row in (*(each[0] for each in choices), *tags[0])]
     own = np.array([row.argmax() for row in logits])

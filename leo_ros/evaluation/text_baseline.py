@@ -38,7 +38,7 @@ Objects:
 class TextBaseline:
     def __init__(self, config: NanoConfig) -> None:
         llm, self.tokenizer = packs.base_model(config, torch.float32)
-        self.generate = Generator(llm, self.tokenizer.encode("\n")[-1])
+        self.generate = Generator(llm, self.tokenizer.encode("\n")[-1], take=True)
 
     def matches(self, scene: Scene, question: Question) -> bool:
         prompt, answer = _EXAMPLES + _as_text(scene), ""

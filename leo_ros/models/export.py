@@ -40,6 +40,10 @@ class Graph:
     """The name in `ranges` of an input's axis 1, where that varies."""
     fp16: bool = True
     """False if it is known not to survive fp16."""
+    third_axis: dict[str, str] = field(default_factory=dict)
+    """As `second_axis`."""
+    folded: nn.Module | None = None
+    """A quicker form of `module`, which is exported in its place and checked against it."""
 
     def eager(self) -> list[np.ndarray]:
         """torch's outputs for the examples."""
@@ -53,7 +57,7 @@ class Graph:
         for tensor in self.module.state_dict().values():
             weights.update(tensor.contiguous().numpy().data)
         structure = repr(self.module), [x.shape for x in self.inputs.values()], self.ranges
-        return digest(runtime.FORMAT, RECIPE, weights.hexdigest(), structure)
+        return digest(runtime.FORMAT, RECIPE, weights.hexdigest(), structure, repr(self.folded))
 
 
 def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
@@ -63,12 +67,14 @@ def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
     varying = {name: {0: "batch"} if batched else {} for name in (*graph.inputs, *graph.outputs)}
     for name, axis in graph.second_axis.items():
         varying[name][1] = axis
+    for name, axis in graph.third_axis.items():
+        varying[name][2] = axis
     path = folder / "model.onnx"
     graph.module.eval()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            graph.module,
+            (graph.folded or graph.module).eval(),
             tuple(torch.from_numpy(array[:1]) for array in graph.inputs.values()),
             str(path),
             input_names=list(graph.inputs),

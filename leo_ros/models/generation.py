@@ -9,21 +9,16 @@ Two things make it quicker and smaller than `transformers.generate`, with the sa
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache, LlamaModel
 
 from leo_ros.errors import ModelError
-
-CACHE = (
-    "cache" if "cache" in inspect.signature(LlamaModel.forward).parameters else "past_key_values"
-)
-"""transformers renamed this argument in the course of version 5."""
+from leo_ros.models.decoder import Decoder
 
 
 @dataclass(frozen=True)
@@ -42,55 +37,35 @@ class Search:
 class Generator:
     """Generates for one prompt at a time. Not thread-safe."""
 
-    def __init__(self, llm: Any, eos: int) -> None:
-        self.llm, self.eos = llm, eos
-        self._kept: tuple[Tensor, Any] | None = None
+    def __init__(self, llm: Any, eos: int, take: bool = False) -> None:
+        """With `take`, the first call moves the layers out of `llm`, into a faster form."""
+        self.llm, self.eos, self._take = llm, eos, take
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.llm, take=self._take)
 
     @torch.inference_mode()
     def embed(self, ids: Sequence[int]) -> Tensor:
         table = self.llm.get_input_embeddings()
         return table(torch.tensor(ids, dtype=torch.long, device=table.weight.device))
 
-    def forget(self) -> None:
-        self._kept = None
-
     @torch.inference_mode()
     def __call__(self, prompt: Tensor, search: Search) -> list[int]:
         """The ids that follow (T, width) `prompt`, without the EOS."""
         try:
-            cache, logits = self._read(prompt)
-            ids = self._search(cache, logits, len(prompt), search)
+            return self._search(self.decoder.read(prompt)[-1:], len(prompt), search)
         except torch.OutOfMemoryError as error:
             raise ModelError("The GPU ran out of memory. Lower `beams` or `bits`.") from error
-        self._kept = prompt, cache
-        return ids
 
-    def _read(self, prompt: Tensor) -> tuple[Any, Tensor]:
-        """Run the part of the prompt that the last call did not."""
-        previous, cache = self._kept or (prompt[:0], DynamicCache())
-        self._kept = None
-        shared = min(len(previous), len(prompt) - 1)
-        shared = int((previous[:shared] == prompt[:shared]).all(-1).cumprod(0).sum())
-        if shared:
-            cache.crop(shared - cache.get_seq_length())
-        else:
-            cache = DynamicCache()
-        read = self.llm(
-            inputs_embeds=prompt[None, shared:],
-            use_cache=True,
-            logits_to_keep=1,
-            **{CACHE: cache},
-        )
-        return cache, read.logits[0]
-
-    def _search(self, cache: Any, logits: Tensor, start: int, search: Search) -> list[int]:
+    def _search(self, states: Tensor, start: int, search: Search) -> list[int]:
         steps = len(search.choices) or search.max_new_tokens
         beams: list[list[int]] = [[]]
-        totals = torch.zeros(1, device=logits.device)
-        visible = torch.ones(1, start, dtype=torch.bool, device=logits.device)
+        totals = torch.zeros(1, device=states.device)
+        visible = torch.ones(1, start, dtype=torch.bool, device=states.device)
         finished: list[tuple[float, list[int]]] = []
         for step in range(steps):
-            scores = _scores(logits, beams, search) + totals[:, None]
+            scores = _scores(self.decoder.logits(states), beams, search) + totals[:, None]
             best, flat = scores.flatten().topk(2 * search.beams)
             length = max(len(search.seen) + step, 1)
             survivors = []
@@ -109,24 +84,13 @@ class Generator:
             if step + 1 < steps:
                 own = torch.eye(len(beams), dtype=torch.bool, device=visible.device)
                 visible = torch.cat([visible[parents], own], 1)
-                logits = self._advance(cache, tokens, visible, start + step)
+                states = self.decoder.branch(self.embed(tokens), start + step, visible)
         finished.append((float(totals[0]) / (len(search.seen) + steps), beams[0]))
         return max(finished, key=lambda entry: entry[0])[1]
 
-    def _advance(self, cache: Any, tokens: list[int], visible: Tensor, position: int) -> Tensor:
-        embeds = self.embed(tokens)[None]
-        hidden = embeds.new_zeros(visible.shape).masked_fill(~visible, -torch.inf)
-        return self.llm(
-            inputs_embeds=embeds,
-            attention_mask=hidden[None, None] if len(tokens) > 1 else None,
-            position_ids=torch.full((1, len(tokens)), position, device=embeds.device),
-            use_cache=True,
-            **{CACHE: cache},
-        ).logits[0]
-
 
 def _scores(logits: Tensor, beams: list[list[int]], search: Search) -> Tensor:
-    scores = logits.float().log_softmax(-1)
+    scores = logits.log_softmax(-1)
     if scores.isnan().any():
         raise ModelError("The LLM's output is not finite. Try other `bits` in the profile.")
     if search.repetition_penalty != 1:

@@ -16,11 +16,15 @@ def gather(values: Tensor, index: Tensor) -> Tensor:
 
 def normed_linear(x: Tensor, weight: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d) -> Tensor:
     """A 1x1 convolution and its BatchNorm on channels-last `x`: one product when not training."""
-    weight = weight.flatten(1)
     if norm.training:
-        y = F.linear(x, weight, bias)
+        y = F.linear(x, weight.flatten(1), bias)
         return norm(y.flatten(0, -2)).view_as(y)
+    return F.linear(x, *fold(weight, bias, norm))
+
+
+def fold(weight: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    """The weight and bias of one linear layer that does a 1x1 convolution and its BatchNorm."""
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
     shift = -norm.running_mean if bias is None else bias - norm.running_mean
-    return F.linear(x, weight * scale[:, None], shift * scale + norm.bias)
+    return weight.flatten(1) * scale[:, None], shift * scale + norm.bias

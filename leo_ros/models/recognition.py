@@ -14,11 +14,11 @@ from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 from scipy.special import logsumexp, softmax
 
 from leo_ros.models import siglip
 from leo_ros.models.cache import cached, digest
+from leo_ros.models.forms import forms
 from leo_ros.perception.colors import COLORS, name_color
 from leo_ros.perception.scene import Scene, SceneObject, View
 from leo_ros.perception.vocabulary import plural, vocabulary
@@ -49,21 +49,7 @@ def crop(view: View) -> np.ndarray:
 
 
 def is_hollow(item: SceneObject) -> bool:
-    """Whether a rim runs round the object, above whatever was seen of its middle."""
-    x, y, z = (
-        (item.points - item.center) @ Rotation.from_quat(item.orientation).as_matrix() / item.size
-    ).T
-    high, central = z > 0.15, np.hypot(x, y) < 0.2
-    sectors = np.unique(np.floor(np.arctan2(y[high], x[high]) * 4 / np.pi))
-    return bool(0.015 < item.size[2] < 0.6 and len(sectors) >= 7 and (high & central).mean() < 0.01)
-
-
-def is_outline(item: SceneObject) -> bool:
-    """Whether it is a rectangle drawn on its support. What lies in one misleads SigLIP."""
-    if item.size[2] > 0.004 or item.size[1] < 0.04:
-        return False
-    local = (item.points - item.center) @ Rotation.from_quat(item.orientation).as_matrix()
-    return bool(((np.abs(local) > 0.4 * item.size)[:, :2].any(axis=1)).mean() > 0.9)
+    return bool(forms([item]).hollow[0])
 
 
 class Recogniser:
@@ -80,23 +66,31 @@ class Recogniser:
         self.embeddings: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
         self._named: dict[tuple[int, int], tuple[SceneObject, SceneObject]] = {}
         self._looking = threading.Lock()
-        self.text = lru_cache(1024)(lambda name: model.texts([_PROMPT.format(name)])[0])
+        self.text = lru_cache(1024)(self._text)
+
+    def _text(self, name: str) -> np.ndarray:
+        if name in self._stored:
+            return self._stored[name]
+        return self.model.texts([_PROMPT.format(name)])[0]
 
     @cached_property
-    def _stored(self) -> np.ndarray:
-        """Text embeddings of every label's looks, then of walls, made once and kept on disk."""
-        looks = [_PROMPT.format(x) for each in (*vocabulary().looks.values(), _WALLS) for x in each]
+    def _stored(self) -> dict[str, np.ndarray]:
+        """Text embeddings of the vocabulary but for its plurals, made once and kept on disk."""
+        known = vocabulary()
+        singular = set(known.names) - set(map(plural, known.names))
+        names = sorted(singular.union(_WALLS, *known.looks.values()))
+        texts = list(map(_PROMPT.format, names))
 
         def build(folder: Path) -> None:
             # A tower of its own, so that the memory is given back afterwards.
-            np.save(folder / "table.npy", siglip.Siglip(self.model.settings).texts(looks))
+            np.save(folder / "table.npy", siglip.Siglip(self.model.settings).texts(texts))
 
-        name = f"vocabulary-{digest(siglip.REVISION, *looks)}"
-        return np.load(cached(name, build) / "table.npy")
+        folder = cached(f"vocabulary-{digest(siglip.REVISION, *texts)}", build)
+        return dict(zip(names, np.load(folder / "table.npy"), strict=True))
 
-    @property
+    @cached_property
     def _table(self) -> np.ndarray:
-        return self._stored[: -len(_WALLS)]
+        return np.array([self._stored[x] for looks in vocabulary().looks.values() for x in looks])
 
     @cached_property
     def label_embeddings(self) -> np.ndarray:
@@ -159,7 +153,7 @@ class Recogniser:
     def shares(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """(objects, labels): probabilities. They leave out that of being a piece of wall."""
         tall = np.reshape([item.size[2] > _FURNITURE for item in objects], (-1, 1))
-        likeness = _embeddings(objects) @ self._stored[-len(_WALLS) :].T
+        likeness = _embeddings(objects) @ np.transpose([self._stored[wall] for wall in _WALLS])
         wall = _SCALE * likeness.max(axis=1, keepdims=True)
         return softmax(np.hstack([self.logits(objects), np.where(tall, wall, -np.inf)]), 1)[:, :-1]
 
@@ -176,12 +170,11 @@ class Recogniser:
         sizes = np.reshape([item.size for item in objects], (-1, 3))
         longest, shortest = sizes.max(axis=1, keepdims=True), sizes.min(axis=1, keepdims=True)
         misfit = np.abs(np.log(longest / np.clip(longest, self._least, self._most)))
-        hollow = np.array([is_hollow(item) for item in objects], bool)[:, None]
+        hollow, outline = (flags[:, None] for flags in forms(objects))
         wrong_form = (shortest > self._thinner * longest) | (sizes[:, 2:] < self._taller * longest)
         penalty = np.minimum(6 * misfit, 7) + 5 * wrong_form + 5 * (hollow & self._solid)
         # Furniture is often seen in part, but never larger than it is.
         penalty += 4 * (sizes[:, 2:] > _FURNITURE) * np.log(longest / self._most).clip(0)
-        outline = np.array([is_outline(item) for item in objects], bool)[:, None]
         # What is open and shallow is a tray, unless it may be cardboard.
         painted = np.array([item.color != "brown" for item in objects], bool)[:, None]
         tray = hollow & painted & (sizes[:, 2:] < 0.3 * longest)
@@ -192,7 +185,7 @@ class Recogniser:
         """Image embeddings moved among the text embeddings: the mean of their likely labels'."""
         centred = self.label_embeddings - self.label_embeddings.mean(axis=0)
         seen = np.reshape([item.embedding is not None for item in objects], (-1, 1))
-        return seen * softmax(self.logits(objects), axis=1) @ centred
+        return (seen * softmax(self.logits(objects), axis=1)).astype(np.float32) @ centred
 
     def likeness(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """How much each object looks like those words, in logits."""
@@ -215,17 +208,20 @@ class Recogniser:
     def meant(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """As `fits`, where the speaker takes such a thing to be there: the best matches win."""
         name = _unswapped(name)
-        margin, known, kind = self.match(name, objects), vocabulary().names, _kind(name)
-        found, certain = margin > 0, np.zeros(len(objects), bool)
-        if kind:
-            certain = self.chances(kind, objects) > _CERTAIN
+        known, kind = vocabulary().names, _kind(name)
+        certain = self.chances(kind, objects) > _CERTAIN if kind else np.zeros(len(objects), bool)
+        fitting = self.fits(name, objects) if name in known else np.zeros_like(certain)
+        if sure := list(compress(objects, fitting & certain)):
+            # A full bowl looks less like a bowl than its empty twin does.
+            rivals = list(compress(objects, fitting))
+            kept = np.array([any(_twins(item, other) for other in sure) for item in rivals])
+            if not kept.all():
+                margin = self.match(name, rivals)
+                fitting[fitting] = kept | (margin > margin.max() - _LEAD)
+            return fitting
+        margin = self.match(name, objects)
+        found = margin > 0
         if name in known:
-            fitting = self.fits(name, objects)
-            if (fitting & certain).any():
-                # A full bowl looks less like a bowl than its empty twin does.
-                sure = list(compress(objects, fitting & certain))
-                twins = np.array([any(_twins(item, other) for other in sure) for item in objects])
-                return fitting & (twins | (margin > margin[fitting].max() - _LEAD))
             found |= fitting
         elif kind and not found.any() and len(known[kind]) <= _NARROW:
             # SigLIP may not know the brand, but it is plainly that kind of thing.
@@ -325,4 +321,4 @@ def _misspelt(word: str, known: list[str]) -> list[str]:
 def _embeddings(objects: Sequence[SceneObject]) -> np.ndarray:
     blank = np.zeros(siglip.WIDTH, np.float32)
     found = [blank if item.embedding is None else item.embedding for item in objects]
-    return np.reshape(found, (-1, siglip.WIDTH))
+    return np.array(found, np.float32).reshape(-1, siglip.WIDTH)

@@ -166,7 +166,8 @@ class Session:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = hardware.cpu_threads()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Waking a thread for each operator costs more than small ones take. Between runs they sleep.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         # This falls back without raising, so the provider is checked afterwards.
         self._session = onnxruntime.InferenceSession(self.folder / "model.onnx", options, chain)
         self._session.disable_fallback()

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import DynamicCache
 
 from leo_ros.models import llm
-from leo_ros.models.generation import CACHE
+from leo_ros.models.decoder import Decoder
 from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.perception.vocabulary import join
 
 Pieces = list[int]
 """Token ids. A negative one, -1 - i, stands for row i of the `tokens` that come with them."""
 _LONGEST_ANSWER = 160
+_STRIDE = 8
+"""Tokens of a draft to try after it went wrong. So few cost little more than one."""
 
 
 def cpu_dtype() -> torch.dtype:
     """bfloat16 where the processor has instructions for it; emulated, it is slower than float32."""
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def quickest_dtype(settings: RuntimeSettings) -> torch.dtype:
+    on_cpu = llm.placement(settings, 32, torch.float32).device.type == "cpu"
+    return cpu_dtype() if on_cpu else torch.float32
 
 
 class Speaker(nn.Module):
@@ -44,13 +50,13 @@ class Speaker(nn.Module):
             )
 
     def settle(self, settings: RuntimeSettings) -> torch.device:
-        """Moves to the device that the settings give, in its quickest precision."""
+        """Moves to the device that the settings give, for inference.
+
+        `features` and `say` then work, and `run` no longer does.
+        """
         device = llm.placement(settings, 32, torch.float32).device
         self.to(device)
-        if device.type == "cpu":
-            # Parameters only: the rotary table must stay in float32.
-            for parameter in self.llm_model.parameters():
-                parameter.data = parameter.data.to(cpu_dtype())
+        self.engine = Decoder(self.llm_model, self.taps, take=True)
         return device
 
     @property
@@ -85,7 +91,7 @@ class Speaker(nn.Module):
     def run(
         self, pieces: Pieces, tokens: Tensor, speak: bool, **arguments: Any
     ) -> tuple[Tensor, Tensor]:
-        """The pointer's features and the last states, a row for each piece.
+        """For training: the pointer's features and the last states, a row for each piece.
 
         The last states mean something only with `speak`; without it the upper layers are skipped.
         """
@@ -94,8 +100,12 @@ class Speaker(nn.Module):
         embeds = self.embed(pieces, tokens)[None]
         last = self.decoder(inputs_embeds=embeds, **arguments).last_hidden_state[0]
         self.decoder.config.num_hidden_layers = len(self.decoder.layers)
-        taps = [self._tapped.pop(depth)[0].float() for depth in self.taps]
-        return torch.cat([nn.functional.layer_norm(x, x.shape[-1:]) for x in taps], dim=1), last
+        return _side_by_side([self._tapped.pop(depth)[0] for depth in self.taps]), last
+
+    def features(self, pieces: Pieces, tokens: Tensor) -> Tensor:
+        """The first result of `run`. What the last call shares with this one is not read again."""
+        embeds = self.embed(pieces, tokens)
+        return _side_by_side([self.engine.read(embeds, depth) for depth in self.taps])
 
     def logits(self, states: Tensor) -> Tensor:
         return self.llm_model.get_output_embeddings()(states).float()
@@ -107,19 +117,31 @@ class Speaker(nn.Module):
         words: Sequence[str],
         notes: Sequence[str | int] = (),
         draft: str = "",
+        promising: Callable[[str], bool] = lambda start: True,
     ) -> str:
-        """The LLM's greedy answer. `draft` only saves time: one pass takes all it agrees with."""
-        cache = DynamicCache()
-        unread = prompt + self.sentence(words)[0] + self.notes(notes)
-        guess = self.answer(draft)[:-1] if draft else []
+        """The LLM's greedy answer, given up once its start is no longer `promising`.
+
+        `draft` only saves time: one pass takes all of it that the LLM agrees with.
+        """
+        asked = prompt + self.sentence(words)[0] + self.notes(notes)
+        ahead = self.answer(draft)[:-1] if draft else []
         said: list[int] = []
-        while len(said) < _LONGEST_ANSWER and self.end not in said:
-            _, last = self.run(unread + guess, tokens, True, use_cache=True, **{CACHE: cache})
-            chosen = self.logits(last[len(unread) - 1 :]).argmax(1).tolist()
+        stride = len(ahead)
+        while len(said) < _LONGEST_ANSWER and self.end not in said and promising(self._text(said)):
+            guess = ahead[:stride]
+            last = self.engine.read(self.embed(asked + said + guess, tokens))[-1 - len(guess) :]
+            chosen = self.engine.logits(last).cpu().numpy().argmax(1).tolist()
             agreed = next((i for i, token in enumerate(guess) if token != chosen[i]), len(guess))
             said += chosen[: agreed + 1]
-            unread, guess = said[-1:], guess[agreed:]
-            if guess:
-                cache.crop(-len(guess))
-                guess = guess[guess.index(said[-1]) + 1 if said[-1] in guess[:4] else 1 :]
+            stride = 2 * stride if agreed == len(guess) else _STRIDE
+            # The draft goes on after the LLM's own token, if it has that soon.
+            soon = ahead[agreed : agreed + 2 * _STRIDE]
+            ahead = ahead[agreed + (soon.index(said[-1]) + 1 if said[-1] in soon else 0) :]
+        return self._text(said)
+
+    def _text(self, said: list[int]) -> str:
         return str(self.tokenizer.decode(said, skip_special_tokens=True)).strip()
+
+
+def _side_by_side(taps: Sequence[Tensor]) -> Tensor:
+    return torch.cat([nn.functional.layer_norm(x.float(), x.shape[-1:]) for x in taps], dim=1)

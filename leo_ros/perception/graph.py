@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import cv2
 import numpy as np
+from numba import njit
 from scipy.spatial.transform import Rotation
 
 from leo_ros.perception.scene import Scene
@@ -38,7 +38,7 @@ class SceneGraph:
         self.radii = self.sizes[:, :2].sum(axis=1) / 4
         self.bulk = np.linalg.norm(self.sizes, axis=1)
         self.offsets = self.centers[:, None, :2] - self.centers[:, :2]
-        self.distances = np.linalg.norm(self.offsets, axis=2)
+        self.distances = np.sqrt(self.offsets[..., 0] ** 2 + self.offsets[..., 1] ** 2)
         self._others = ~np.eye(len(self.objects), dtype=bool)
 
     def to_view(self, points: np.ndarray) -> np.ndarray:
@@ -56,17 +56,14 @@ class SceneGraph:
         x, y, _ = axis @ self.scene.viewpoint[:3, :3]
         return float(np.arctan2(y, x))
 
-    def covers(self, index: int, spots: np.ndarray) -> np.ndarray:
-        """Which of the (K, 2) spots lie within the object's outline, seen from above."""
-        outline = cv2.convexHull(self.points(index)[:, :2].astype(np.float32))
-        return np.array([cv2.pointPolygonTest(outline, xy, False) >= 0 for xy in spots.tolist()])
-
     @cached_property
     def held(self) -> np.ndarray:
         """i is in or on j, directly or in a stack."""
         over = self._others & (self.distances < self.bulk / 2)
+        view = np.ascontiguousarray(self.scene.viewpoint, float)
         for j in np.flatnonzero(over.any(axis=0)).tolist():
-            over[over[:, j], j] = self.covers(j, self.centers[over[:, j], :2])
+            points = np.ascontiguousarray(self.objects[j].points, np.float32)
+            _keep_covered(over, j, points, view, self.centers)
         rise = self.bottoms[:, None] - self.tops
         higher = self.centers[:, None, 2] > self.centers[:, 2]
         reach = np.minimum(_CONTACT, self.sizes[:, 2] / 2)
@@ -131,3 +128,38 @@ class SceneGraph:
             for i, j in pairs
             if j is not None
         ]
+
+
+@njit(cache=True, nogil=True)
+def _keep_covered(
+    over: np.ndarray, j: int, points: np.ndarray, view: np.ndarray, centers: np.ndarray
+) -> None:
+    """Keeps in column j the centres within the convex outline of its points, seen from above."""
+    flat = np.zeros((len(points), 2))
+    for i in range(len(points)):
+        for k in range(3):
+            flat[i, 0] += (points[i, k] - view[k, 3]) * view[k, 0]
+            flat[i, 1] += (points[i, k] - view[k, 3]) * view[k, 1]
+    for i in range(len(over)):
+        over[i, j] = over[i, j] and _surround(flat, centers[i, 0], centers[i, 1])
+
+
+@njit(cache=True, nogil=True)
+def _surround(points: np.ndarray, x: float, y: float) -> bool:
+    """Whether the directions from a spot to the points span half a turn."""
+    right = left = 0j
+    for i in range(len(points)):
+        way = complex(points[i, 0] - x, points[i, 1] - y)
+        if i == 0:
+            right = left = way
+        past_right, before_left = way * right.conjugate(), left * way.conjugate()
+        if past_right.imag == 0 == before_left.imag:
+            if past_right.real <= 0:
+                return True
+        elif past_right.imag <= 0 and before_left.imag <= 0:
+            return True
+        elif past_right.imag < 0:
+            right = way
+        elif before_left.imag < 0:
+            left = way
+    return False

@@ -37,8 +37,19 @@ def checked(answer: str, facts: Facts) -> str:
 
     A label that was garbled in copying is no longer a known word, so it shows as a missing claim.
     """
+    return answer if answer and _claims(answer) == _claims(facts.statement) else facts.statement
 
-    def claims(text: str) -> list[str]:
-        return [word for word in words(text) if word in _claim_words() or word.isdigit()]
 
-    return answer if answer and claims(answer) == claims(facts.statement) else facts.statement
+def may_pass(start: str, facts: Facts) -> bool:
+    """False once no answer that starts so can be `checked`. Its last word may be unfinished."""
+    made = _claims(start.rpartition(" ")[0])
+    return made == _claims(facts.statement)[: len(made)]
+
+
+def needs_wording(facts: Facts) -> bool:
+    """False for a statement such as "red bowl", of which the check fixes every word."""
+    return _claims(facts.statement) != [x for x in words(facts.statement) if x not in (",", "and")]
+
+
+def _claims(text: str) -> list[str]:
+    return [word for word in words(text) if word in _claim_words() or word.isdigit()]

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from leo_ros.models import export
 from leo_ros.models.export import Graph
 from leo_ros.models.leo import inputs
 from leo_ros.models.leo.config import PointNetConfig, SceneConfig
+from leo_ros.models.leo.folded import FoldedPointNet, folded_scene_encoder
 from leo_ros.models.leo.image_encoder import ImageEncoder
 from leo_ros.models.leo.model import Leo
 from leo_ros.models.leo.pointnet import PointNet
 from leo_ros.models.leo.scene_encoder import SceneEncoder
-from leo_ros.models.runtime import DEFAULT, RuntimeSettings
+from leo_ros.models.runtime import DEFAULT, RuntimeSettings, Session
 
 
 def pointnet_graph(module: PointNet, config: PointNetConfig) -> Graph:
@@ -22,7 +25,27 @@ def pointnet_graph(module: PointNet, config: PointNetConfig) -> Graph:
     stages = range(len(config.centres))
     names = ["clouds", *(f"{kind}{i}" for i in stages for kind in ("centres", "balls"))]
     examples = dict(zip(names, inputs.group(clouds, config), strict=True))
-    return Graph("pointnet", module, examples, ("features",), {"batch": (1, 8, 8)})
+    ranges = {f"members{i}": (1, size, size) for i, size in enumerate(config.neighbours)}
+    return Graph(
+        "pointnet",
+        module,
+        examples,
+        ("features",),
+        {"batch": (1, 8, max(8192 // config.points, 8)), **ranges},
+        third_axis={f"balls{i}": f"members{i}" for i in stages},
+        folded=FoldedPointNet(module),
+    )
+
+
+def run_pointnet(session: Session, clouds: np.ndarray, *groups: np.ndarray) -> np.ndarray:
+    """Balls are cut to the fullest one's size. The rest repeats a member, and changes no maximum."""
+    arguments = [clouds]
+    for centres, balls in zip(groups[::2], groups[1::2], strict=True):
+        size = balls.shape[2]
+        while size > 1 and np.array_equal(balls[..., size - 1], balls[..., 0]):
+            size -= 1
+        arguments += [centres, balls[..., :size]]
+    return session(*arguments)[0]
 
 
 def scene_graph(module: SceneEncoder, config: SceneConfig) -> Graph:
@@ -36,7 +59,8 @@ def scene_graph(module: SceneEncoder, config: SceneConfig) -> Graph:
     ranges = {"batch": (1, 1, 1), "objects": (1, count, config.max_objects)}
     varying = {"features": "objects", "locations": "objects", "mask": "objects", "tokens": "slots"}
     # The 1e-10 that keeps an object's distance to itself from 0 is 0 in fp16.
-    return Graph("spatial-transformer", module, examples, ("tokens",), ranges, varying, fp16=False)
+    graph = Graph("spatial-transformer", module, examples, ("tokens",), ranges, varying, fp16=False)
+    return replace(graph, folded=folded_scene_encoder(module))
 
 
 def image_graph(module: ImageEncoder) -> Graph:
@@ -57,7 +81,7 @@ class Encoders:
         """(N, points, 6) from `inputs.object_cloud` to (N, width)."""
         if not len(clouds):
             return np.zeros((0, self.config.pointnet.width), np.float32)
-        return self.pointnet(*inputs.group(clouds, self.config.pointnet))[0]
+        return run_pointnet(self.pointnet, *inputs.group(clouds, self.config.pointnet))
 
     def scene(
         self, features: np.ndarray, locations: np.ndarray, mask: np.ndarray, pose: np.ndarray

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 
 from leo_ros.models import points
@@ -15,15 +17,24 @@ NO_POSE = np.array([0, 0, 0, 0, 0, 0, 1], np.float32)
 
 def draw_points(available: int, count: int, rng: np.random.Generator | None = None) -> np.ndarray:
     """Indices of `count` points, repeating only if there are fewer. Repeatable without `rng`."""
-    return (rng or np.random.default_rng(0)).choice(available, count, replace=available < count)
+    if rng is None:
+        return _usual_draw(available, count)
+    return rng.choice(available, count, replace=available < count)
+
+
+@lru_cache(2048)
+def _usual_draw(available: int, count: int) -> np.ndarray:
+    drawn = draw_points(available, count, np.random.default_rng(0))
+    drawn.flags.writeable = False
+    return drawn
 
 
 def object_cloud(xyz: np.ndarray, colors: np.ndarray | None, drawn: np.ndarray) -> np.ndarray:
     """(len(drawn), 6): xyz in the unit sphere, then uint8 colour as -1 to 1 (grey if None)."""
     cloud = np.zeros((len(drawn), 6), np.float32)
-    cloud[:, :3] = points.unit_sphere(xyz[drawn])[0]
+    cloud[:, :3] = points.unit_sphere(xyz.take(drawn, 0))[0]
     if colors is not None:
-        cloud[:, 3:] = colors[drawn] / 127.5 - 1
+        cloud[:, 3:] = colors.take(drawn, 0) / 127.5 - 1
     return cloud
 
 

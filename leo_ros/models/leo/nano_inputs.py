@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,10 @@ def table_places(graph: SceneGraph) -> list[TablePose]:
     return [TablePose(x, y, graph.yaw(index)) for index, (x, y, _) in enumerate(centers)]
 
 
+def locations(graph: SceneGraph) -> np.ndarray:
+    return np.hstack([graph.centers, graph.sizes]).astype(np.float32)
+
+
 @dataclass(frozen=True)
 class ObjectInputs:
     """One row for each object, in the robot's own frame, so the agent token sits at the origin."""
@@ -32,15 +37,23 @@ class ObjectInputs:
     """The SigLIP meaning, then the colour as one-hot."""
 
     @classmethod
-    def of(cls, graph: SceneGraph, recogniser: Recogniser, points: int) -> ObjectInputs:
-        clouds = np.zeros((len(graph.objects), points, 6), np.float32)
-        for index, item in enumerate(graph.objects):
+    def of(
+        cls,
+        graph: SceneGraph,
+        recogniser: Recogniser,
+        points: int,
+        indices: Sequence[int] | None = None,
+    ) -> ObjectInputs:
+        """Of all the objects, or of those at `indices`."""
+        chosen = list(range(len(graph.objects)) if indices is None else indices)
+        objects = [graph.objects[index] for index in chosen]
+        clouds = np.zeros((len(objects), points, 6), np.float32)
+        for row, item in enumerate(objects):
             drawn = inputs.draw_points(len(item.points), points)
-            clouds[index] = inputs.object_cloud(graph.points(index), item.colors, drawn)
-        colors = np.array([item.color for item in graph.objects], str)[:, None] == np.array(COLORS)
-        appearance = np.hstack([4 * recogniser.meanings(graph.objects), colors])
-        locations = np.hstack([graph.centers, graph.sizes])
-        return cls(clouds, locations.astype(np.float32), appearance.astype(np.float32))
+            clouds[row] = inputs.object_cloud(graph.points(chosen[row]), item.colors, drawn)
+        colors = np.array([item.color for item in objects], str)[:, None] == np.array(COLORS)
+        appearance = np.hstack([4 * recogniser.meanings(objects), colors])
+        return cls(clouds, locations(graph)[chosen], appearance.astype(np.float32))
 
     @property
     def colors(self) -> np.ndarray:

@@ -17,9 +17,9 @@ def save(model: Nano, folder: Path) -> None:
     packs.write(folder / FILE, model.own_tensors(), model.nano)
 
 
-def load(folder: Path) -> Nano:
-    """For inference: float32, with LoRA merged."""
+def load(folder: Path, dtype: torch.dtype = torch.float32) -> Nano:
+    """For inference, with LoRA merged. `dtype` is the LLM's."""
     config, weights = packs.read(folder / FILE, NanoConfig)
     merged = replace(config, leo=replace(config.leo, lora=None))
-    model = Nano(merged, *packs.base_model(config, torch.float32))
+    model = Nano(merged, *packs.base_model(config, dtype))
     return packs.fill(model, weights, config.leo.lora, folder / FILE)

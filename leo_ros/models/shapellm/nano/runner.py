@@ -32,7 +32,7 @@ class ShapeRunner:
     @torch.inference_mode()
     def read(self, said: Sequence[str]) -> Request:
         (prompt, tokens), (sentence, ends) = self.model.unseeing(), self.model.sentence(said)
-        states, _ = self.model.run(prompt + sentence, tokens, speak=False, use_cache=False)
+        states = self.model.features(prompt + sentence, tokens)
         # A carrier that was never named would rule out the part that was.
         decided = self.model.reader.decide(states[len(prompt) :][ends], wary=["carrier.kind"])
         return assemble(said, *decided)
