@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leo_ros.errors import Ambiguous, InputError, NotFound
-from leo_ros.models import catalog
+from leo_ros.models import catalog, things
 from leo_ros.models.leo.config import SceneConfig
 from leo_ros.models.leo.query import GOALS, MOTIONS, Query
-from leo_ros.models.recognition import Recogniser
 from leo_ros.models.siglip import Siglip
 from leo_ros.perception import archive, object_map
 from leo_ros.perception.graph import SceneGraph
@@ -69,7 +68,8 @@ class Agent:
 
     def __init__(self, profile: str | os.PathLike[str] | Profile = "nano") -> None:
         self.profile = load_profile(profile)
-        self.recogniser = Recogniser(Siglip(self.profile.runtime))
+        taught = things.load(self.profile.acting)
+        self.recogniser = things.TaughtRecogniser(Siglip(self.profile.runtime), taught)
         self._map, self._occupancy = object_map.ObjectMap(), Occupancy()
         self._frame: Frame | None = None
         self._conversations, self._keyframes = Conversations(), Keyframes()

@@ -46,7 +46,7 @@ _INTENTS = {
 
 
 def teaches(task: Task) -> bool:
-    """Names are SigLIP's, which is frozen, and a refusal or a follow-up has no one reading."""
+    """A refusal or a follow-up has no one reading."""
     if getattr(task, "outcome", None) or getattr(task, "conversation", None):
         return False
     return bool(task.target) if isinstance(task, Goal) else task.kind in _INTENTS

@@ -1,4 +1,4 @@
-"""The recipe `nano-tune`: goes on from trained weights, with samples from recordings mixed in."""
+"""The recipe `nano-tune`: goes on from trained weights, with samples from recordings."""
 
 from __future__ import annotations
 
@@ -12,15 +12,18 @@ from torch import Tensor
 from leo_ros.agent import Agent
 from leo_ros.errors import InputError
 from leo_ros.evaluation.replay.results import printable
-from leo_ros.models import checkpoints
+from leo_ros.evaluation.replay.tasks import Presence, Task
+from leo_ros.models import checkpoints, things
 from leo_ros.models.cache import digest
 from leo_ros.models.leo import nano_weights
+from leo_ros.models.leo.nano import Nano
 from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.scene import Scene
 
-from . import loop, nano, packing, readings, recordings
-from .samples import Sample
-from .stage import Batch
+from . import loop, naming, nano, packing, readings, recordings
+from .samples import Sample, Sampler
+from .stage import Batch, Stage
 
 STEPS, RATE = 100, 2e-4
 _OWN = 4
@@ -29,17 +32,39 @@ Lessons = dict[SceneGraph, list[Sample]]
 
 
 def train(folders: Sequence[Path], out: Path, steps: int | None, profile: str = "nano") -> None:
-    """Each step has a row on a recorded map, and the rows of instruction tuning, lest it forget."""
+    """Learns the names of things first, so that the sentences may use them."""
     agent = Agent(profile)
     start = agent.profile.acting / nano_weights.FILE
     if out.resolve() == agent.profile.acting.resolve():
         raise InputError(f"{out} holds the weights that tuning starts from. Choose another folder.")
+    new = naming.learn(_sightings(folders, agent), agent)
+    known = agent.recogniser.things | new
+    agent.recogniser = things.TaughtRecogniser(agent.recogniser.model, known)
     lessons = _lessons(folders, agent)
+    if not lessons and not new:
+        raise InputError("The samples hold no new object, question, instruction or goal to learn.")
+    about = f"{len(new)} names and {sum(map(len, lessons.values()))} sentences from recordings"
+    print(f"learning {about}", file=sys.stderr)
+
     model, sampler = nano.untrained()
     state, weights = model.own_tensors(), checkpoints.read(str(start))
     checkpoints.check({name: x.shape for name, x in state.items()}, weights, str(start))
     for name, tensor in state.items():
         tensor.copy_(weights[name])
+    done = {}
+    if lessons:
+        stage = _stage(model, sampler, lessons, agent, steps or STEPS)
+        sources = (path.read_bytes() for path in [start, *(f / recordings.INDEX for f in folders)])
+        loop.run(stage, out / f"checkpoints-{stage.settings.steps}-{digest(*sources)}")
+        done[stage.name] = stage.settings
+    if loop.is_main():
+        out.mkdir(parents=True, exist_ok=True)
+        things.save(out, known)
+    nano.write(model, out, "nano-tune", f"Nano, tuned on {about}.", done)
+
+
+def _stage(model: Nano, sampler: Sampler, lessons: Lessons, agent: Agent, steps: int) -> Stage:
+    """Each step has a row on a recorded map, and the rows of instruction tuning, lest it forget."""
 
     def tune(batch: Batch) -> dict[str, Tensor]:
         if batch.slots[0] < nano.ROWS:
@@ -52,13 +77,18 @@ def train(folders: Sequence[Path], out: Path, steps: int | None, profile: str = 
         others = iter(lambda: sampler.speaking("sentence", graph, scene.shapes, rng), None)
         return packing.losses(model, scene, chain(own, others), nano.ROW)
 
-    steps = steps or STEPS
-    sources = (path.read_bytes() for path in [start, *(f / recordings.INDEX for f in folders)])
-    folder = out / f"checkpoints-{steps}-{digest(*sources)}"
-    folder.mkdir(parents=True, exist_ok=True)
-    stage = nano.speaking("tune", model, tune, steps, RATE, nano.ROWS + 1)
-    loop.run(stage, folder)
-    nano.write(model, out, "nano-tune", "Nano, tuned on recordings.", {"tune": stage.settings})
+    return nano.speaking("tune", model, tune, steps, RATE, nano.ROWS + 1)
+
+
+def _sightings(folders: Sequence[Path], agent: Agent) -> list[tuple[Presence, Scene]]:
+    found = []
+    for task, scene in chain(*(recordings.load(folder, agent) for folder in folders)):
+        if isinstance(task, Presence) and task.region and task.count != 0:
+            if naming.shown(task, scene):
+                found.append((task, scene))
+            else:
+                _leave_out(task, "its region does not hold just that thing")
+    return found
 
 
 def _lessons(folders: Sequence[Path], agent: Agent) -> Lessons:
@@ -70,9 +100,9 @@ def _lessons(folders: Sequence[Path], agent: Agent) -> Lessons:
             if sample := readings.explain(task, graph, agent):
                 lessons.setdefault(graph, []).append(sample)
             else:
-                warning = f"left out, as no likely reading passes it on its map: {task.name}"
-                print(printable(warning), file=sys.stderr)
-    if not lessons:
-        raise InputError("The samples hold no question, instruction or goal that can be learnt.")
-    print(f"learning {sum(map(len, lessons.values()))} sentences", file=sys.stderr)
+                _leave_out(task, "no likely reading passes it")
     return lessons
+
+
+def _leave_out(task: Task, cause: str) -> None:
+    print(printable(f"left out, as {cause} on its map: {task.name}"), file=sys.stderr)

@@ -16,6 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--corruptions", type=_names, metavar="A,B", help="default: all")
     group.add_argument("--strengths", type=_numbers, metavar="X,Y", help="default: 1,3")
     group.add_argument("--report", type=output_path(".html"), metavar="FILE", help="save curves")
+    group = parser.add_argument_group("scaling")
+    group.add_argument("--plot", type=output_path(".png", ".svg"), metavar="FILE", help="save one")
     group = parser.add_argument_group("the papers' benchmarks")
     group.add_argument("--protocol", help="blind (default), or published: the authors' quirks")
     group.add_argument("--masks", help="ScanNet's objects: mask3d (default) or truth")

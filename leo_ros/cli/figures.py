@@ -21,6 +21,7 @@ OPTIONS = (
     "corruptions",
     "strengths",
     "report",
+    "plot",
     "protocol",
     "masks",
     "variant",

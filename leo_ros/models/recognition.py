@@ -19,7 +19,7 @@ from scipy.special import logsumexp, softmax
 from leo_ros.models import siglip
 from leo_ros.models.cache import cached, digest
 from leo_ros.models.forms import forms
-from leo_ros.perception.colors import COLORS, name_color
+from leo_ros.perception.colors import COLORS, Gain, name_color, scene_gain
 from leo_ros.perception.scene import Scene, SceneObject, View
 from leo_ros.perception.vocabulary import plural, vocabulary
 
@@ -64,7 +64,7 @@ class Recogniser:
         counts = [len(looks) for looks in vocabulary().looks.values()]
         self._starts = np.cumsum([0, *counts[:-1]])
         self.embeddings: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
-        self._named: dict[tuple[int, int], tuple[SceneObject, SceneObject]] = {}
+        self._named: dict[tuple[int, int, Gain], tuple[SceneObject, SceneObject]] = {}
         self._looking = threading.Lock()
         self.text = lru_cache(1024)(self._text)
 
@@ -105,12 +105,12 @@ class Recogniser:
                 for view in (view for item in scene.objects for view in item.views):
                     if view not in self.embeddings:
                         self.embeddings[view] = self.model.images(crop(view)[None])[0]
-        earlier, named = self._named, {}
+        earlier, named, gain = self._named, {}, scene_gain(scene.objects)
         for item in scene.objects:
             embeddings = [self.embeddings[view] for view in item.views if view in self.embeddings]
-            key = (item.id, len(embeddings))
+            key = (item.id, len(embeddings), gain)
             unchanged = key in earlier and earlier[key][0] is item
-            named[key] = earlier[key] if unchanged else (item, self._name(item, embeddings))
+            named[key] = earlier[key] if unchanged else (item, self._name(item, embeddings, gain))
         self._named = named
         return replace(scene, objects=tuple(result for _, result in named.values()))
 
@@ -124,8 +124,8 @@ class Recogniser:
         for view in views:
             self.embeddings.setdefault(view, known)
 
-    def _name(self, item: SceneObject, embeddings: list[np.ndarray]) -> SceneObject:
-        item = replace(item, color="" if item.colors is None else name_color(item.colors))
+    def _name(self, item: SceneObject, embeddings: list[np.ndarray], gain: Gain) -> SceneObject:
+        item = replace(item, color="" if item.colors is None else name_color(item.colors, gain))
         if not embeddings:
             return item
         total = np.sum(embeddings, axis=0)
@@ -141,9 +141,13 @@ class Recogniser:
         sure = max(shares[self.covered(name)].sum() for name in kin) >= _LIKELY
         return replace(item, label=label) if sure else item
 
+    def knows(self, name: str) -> bool:
+        """Whether the words are one name, as "mustard bottle" is."""
+        return name in vocabulary().names
+
     def covered(self, name: str) -> np.ndarray:
         """Which labels the words may mean. They must be `is_listed`."""
-        return np.isin(self.labels, list(vocabulary().names[_kind(name)]))
+        return np.isin(self.labels, list(vocabulary().names[listed_ending(name)]))
 
     def logits(self, objects: Sequence[SceneObject]) -> np.ndarray:
         """(objects, labels): likeness, less penalties where depth speaks against a label."""
@@ -201,14 +205,14 @@ class Recogniser:
         others = [self.likeness(other, objects) - 0.3 for other in _synonyms(name)]
         likeness = np.max([self.likeness(name, objects), *others], axis=0)
         margin = likeness - np.maximum(0.6 * rivals + _BAR, rivals - 7)
-        if kind := _kind(name):
+        if kind := listed_ending(name):
             margin -= 0.25 * self._penalties(objects)[:, self.covered(kind)].min(axis=1)
         return margin
 
     def meant(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         """As `fits`, where the speaker takes such a thing to be there: the best matches win."""
         name = _unswapped(name)
-        known, kind = vocabulary().names, _kind(name)
+        known, kind = vocabulary().names, listed_ending(name)
         certain = self.chances(kind, objects) > _CERTAIN if kind else np.zeros(len(objects), bool)
         fitting = self.fits(name, objects) if name in known else np.zeros_like(certain)
         if sure := list(compress(objects, fitting & certain)):
@@ -253,7 +257,7 @@ class Recogniser:
         # "Wooden blocks" narrows a known name to those that look most like it, and "engine block"
         # to none, unless one does look like that.
         parts, best = name.split(), self.logits(objects).max(axis=1)
-        bases = [kind] if (kind := _kind(name)) else _misspelt(parts[-1], list(known))
+        bases = [kind] if (kind := listed_ending(name)) else _misspelt(parts[-1], list(known))
         if bases and (based := self.fits(bases[0], objects)).any():
             return based & (likeness > np.maximum(likeness[based].max() - 7, best - 9.5))
         return likeness > best + 1
@@ -290,10 +294,10 @@ def _twins(a: SceneObject, b: SceneObject) -> bool:
 
 def is_listed(name: str) -> bool:
     """Whether the words end in a name of the vocabulary."""
-    return bool(_kind(name))
+    return bool(listed_ending(name))
 
 
-def _kind(name: str) -> str:
+def listed_ending(name: str) -> str:
     """The longest listed name that the words end in, if any: "can" for "tuna fish can"."""
     parts = name.partition(" with ")[0].split()
     endings = (" ".join(parts[start:]) for start in range(len(parts)))

@@ -1,10 +1,17 @@
-"""Names the colour of a surface from its pixels, allowing for shade."""
+"""Names the colour of a surface from its pixels, allowing for shade and for the camera's gain."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import product
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
+
+from leo_ros.perception.scene import SceneObject
 
 # sRGB of each colour in full light: saturated, dark, pale and muted (Tableau 10) versions.
 PAINTS: dict[str, list[tuple[int, int, int]]] = {
@@ -27,35 +34,99 @@ PAINTS: dict[str, list[tuple[int, int, int]]] = {
 }  # fmt: skip
 COLORS = tuple(PAINTS)
 
+_RGB = np.concatenate(list(PAINTS.values()))
+_PAINT_NAMES = np.repeat(np.arange(len(COLORS)), [len(paints) for paints in PAINTS.values()])
 _LIGHT = np.linspace(0.5, 1.15, 14)
-_SHADE_COST = (np.log(_LIGHT / 0.92) * 22) ** 2
+_SHADE_COST = np.tile((np.log(_LIGHT / 0.92) * 22) ** 2, len(_RGB))
 _MOST_PIXELS = 256
 
+Gain = tuple[float, float, float]
+"""The log of a camera's gain in each channel: its exposure and tint."""
+NEUTRAL: Gain = (0.0, 0.0, 0.0)
+_GAINS = np.array(
+    [
+        level / 10 + 0.06 * (np.array([red, 0, blue]) - (red + blue) / 3)
+        for level, red, blue in product(range(-4, 6), range(-2, 3), range(-2, 3))
+        if abs(red - blue) <= 2
+    ]
+)
+_GAIN_COST = ((_GAINS.mean(axis=1) / 0.15) ** 2 + 3 * _GAINS.var(axis=1) / 0.04**2) / 2
+"""Against the spread from camera to camera. Like the other costs of a gain, a log-likelihood."""
+_EVIDENCE = 6.0
+"""What a gain must explain before it is believed. Paints that are not listed give less."""
+_MOST_WITNESSES, _MOST_LOOKED_AT = 12, 64
+_main_paints: WeakKeyDictionary[SceneObject, tuple[int, ...]] = WeakKeyDictionary()
 
-def _lab(rgb: np.ndarray) -> np.ndarray:
-    scaled = np.clip(rgb / 255, 0, 1).astype(np.float32).reshape(1, -1, 3)
-    return cv2.cvtColor(scaled, cv2.COLOR_RGB2Lab)[0]
 
-
-_PAINT_NAMES = np.repeat(np.arange(len(COLORS)), [len(paints) for paints in PAINTS.values()])
-_LIT = _lab(np.concatenate(list(PAINTS.values()))[:, None] * _LIGHT[:, None])
-
-
-def name_color(pixels: np.ndarray) -> str:
+def name_color(pixels: np.ndarray, gain: Gain = NEUTRAL) -> str:
     """The colour that most of the (N, 3) uint8 pixels vote for."""
-    return COLORS[color_shares(pixels).argmax()]
+    return COLORS[color_shares(pixels, gain).argmax()]
 
 
-def color_shares(pixels: np.ndarray) -> np.ndarray:
+def color_shares(pixels: np.ndarray, gain: Gain = NEUTRAL) -> np.ndarray:
     """The share of the votes for each of `COLORS`."""
-    sample = pixels[:: len(pixels) // _MOST_PIXELS + 1].astype(np.float32)
-    # Pixels of one hue are one paint under varying light: judge each as its best-lit kin.
+    lit, _ = _best_lit(pixels, _MOST_PIXELS)
+    cost = cdist(_lab(lit), _palette(gain), "sqeuclidean") + _SHADE_COST
+    paints = cost.argmin(axis=1) // len(_LIGHT)
+    return np.bincount(_PAINT_NAMES[paints], minlength=len(COLORS)) / len(lit)
+
+
+def scene_gain(objects: Sequence[SceneObject]) -> Gain:
+    """The gain under which the objects' main paints are most like listed ones.
+
+    A light gray bowl under a long exposure has the pixels of a white one. Its neighbours tell.
+    """
+    witnesses: list[tuple[int, ...]] = []
+    for item in objects[:_MOST_LOOKED_AT]:
+        if item.colors is None or len(witnesses) == _MOST_WITNESSES:
+            continue
+        if (paint := _main_paints.get(item)) is None:
+            paint = _main_paints[item] = _main_paint(item.colors)
+        # A heap of one paint is one witness.
+        if all(max(abs(a - b) for a, b in zip(paint, x, strict=True)) > 25 for x in witnesses):
+            witnesses.append(paint)
+    if len(witnesses) < 3:
+        return NEUTRAL
+    cost = _GAIN_COST + sum(map(_misfit, witnesses))
+    best = cost.argmin()
+    return tuple(_GAINS[best]) if cost[_GAIN_COST.argmin()] - cost[best] > _EVIDENCE else NEUTRAL
+
+
+def _main_paint(pixels: np.ndarray) -> tuple[int, ...]:
+    """The commonest paint of a surface, as the camera shows it in full light."""
+    lit, kin = _best_lit(pixels, _MOST_PIXELS // 4)
+    return tuple(np.median(lit[kin[kin.sum(axis=1).argmax()]], axis=0).round().astype(int).tolist())
+
+
+@lru_cache(4096)
+def _misfit(paint: tuple[int, ...]) -> np.ndarray:
+    """Under each gain. It rises slowly, so that one odd paint cannot outvote the rest."""
+    cost = cdist(_lab(np.array(paint)), _palettes(), "sqeuclidean").reshape(len(_GAINS), -1)
+    return 2.5 * np.log1p((cost + _SHADE_COST).min(axis=1) / 15)
+
+
+@cache
+def _palette(gain: Gain) -> np.ndarray:
+    """Every paint in every light."""
+    return _lab(_RGB[:, None] * _LIGHT[:, None] * np.exp(gain))
+
+
+@cache
+def _palettes() -> np.ndarray:
+    return np.concatenate([_palette(tuple(gain)) for gain in _GAINS], dtype=float)
+
+
+def _best_lit(pixels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels of one hue are kin: one paint under varying light. Gives each as its best-lit kin."""
+    sample = pixels[:: len(pixels) // most + 1].astype(np.float32)
     brightness = sample.max(axis=1) + 8
     hue = (sample + 8) / brightness[:, None]
     kin = (cdist(hue, hue, "chebyshev") < 0.08) & (brightness < 1.8 * brightness[:, None])
     ranked = np.sort(np.where(kin, brightness, 0), axis=1)
     lit = ranked[np.arange(len(sample)), -1 - kin.sum(axis=1) // 6]
-    cost = cdist(_lab(hue * lit[:, None] - 8), _LIT, "sqeuclidean")
-    cost += np.tile(_SHADE_COST, len(_PAINT_NAMES))
-    paints = cost.argmin(axis=1) // len(_LIGHT)
-    return np.bincount(_PAINT_NAMES[paints], minlength=len(COLORS)) / len(sample)
+    return hue * lit[:, None] - 8, kin
+
+
+def _lab(rgb: np.ndarray) -> np.ndarray:
+    scaled = np.clip(rgb / 255, 0, 1).astype(np.float32).reshape(1, -1, 3)
+    return cv2.cvtColor(scaled, cv2.COLOR_RGB2Lab)[0]

@@ -188,6 +188,11 @@ def _packing(rng: np.random.Generator, split: str, meshes: Path) -> Episode:
     files = dict(found[k] for k in rng.permutation(len(found)))
     if len(files) < 2:
         raise InputError(f"{meshes} has under two names in the split '{split}'. Add more meshes.")
+    return packing(rng, files)
+
+
+def packing(rng: np.random.Generator, files: dict[str, Path]) -> Episode:
+    """A brown box, and the first few of these meshes, by name, dropped on the table."""
     things: list[Thing] = []
     scatter(rng, things, plain("tray", (*rng.uniform(0.2, 0.35, 2), 0.05), "brown", fixed=True))
     tilt = Rotation.from_euler("x", np.radians(20))

@@ -117,11 +117,11 @@ class Grounder:
     def words(self, term: Term) -> tuple[str, tuple[str, ...]]:
         """A term's name and colours. "Mustard bottle" and "medium clamp" are names as a whole."""
         known, (first, _, rest) = vocabulary(), term.noun.partition(" ")
-        if rest and first in known.colors and term.noun not in known.names:
+        if rest and first in known.colors and not self.recogniser.knows(term.noun):
             return rest, term.colors or (first,)
         if len(term.colors) == 1 and term.noun and term.noun not in known.anything:
             whole = f"{term.colors[0]} {term.noun}"
-            if whole in known.names or not self.recogniser.color(term.colors[0]):
+            if self.recogniser.knows(whole) or not self.recogniser.color(term.colors[0]):
                 return whole, ()
         return term.noun, term.colors
 

@@ -12,9 +12,10 @@ from leo_ros.agent import Agent
 from leo_ros.errors import InputError, NotFound
 from leo_ros.evaluation.replay.regions import Region, path, spot
 from leo_ros.evaluation.replay.tasks import Goal, Grounding, Instruction, Presence, Question, Task
+from leo_ros.models.recognition import Recogniser
 from leo_ros.perception.oriented import EDGES, iou
 from leo_ros.perception.scene import Scene, SceneObject
-from leo_ros.perception.vocabulary import vocabulary, words
+from leo_ros.perception.vocabulary import join, vocabulary, words
 from leo_ros.skills.manipulation import Action
 from leo_ros.skills.token_search import TokenSearch
 
@@ -102,14 +103,21 @@ def title(thing: SceneObject) -> str:
     return f"{thing.color} {thing.label}".strip()
 
 
-def _presence(task: Presence, agent: Agent, scene: Scene) -> Verdict:
-    """The name is as `leo segment` lists things: a colour, if any, and then a label."""
-    known, name = vocabulary(), " ".join(word for word in words(task.object) if word.isalnum())
+def object_name(
+    task: Presence, recogniser: Recogniser, colored: bool = True
+) -> tuple[tuple[str, ...], str]:
+    """The colours and the name, given as `leo segment` lists things: a colour, if any, first."""
+    name = join([word for word in words(task.object) if word[-1].isalnum()])
     name = name.partition(" ")[2] if name.startswith(("a ", "an ", "the ")) else name
     color, _, rest = name.partition(" ")
-    colors = known.colors.get(color) if rest and name not in known.names else None
-    name, things = rest if colors else name, list(scene.objects)
-    if things and name not in known.anything:
+    if colored and rest and color in vocabulary().colors and not recogniser.knows(name):
+        return vocabulary().colors[color], rest
+    return (), name
+
+
+def _presence(task: Presence, agent: Agent, scene: Scene) -> Verdict:
+    (colors, name), things = object_name(task, agent.recogniser), list(scene.objects)
+    if things and name not in vocabulary().anything:
         fitting = agent.recogniser.fits(name, things)
         things = [thing for thing, fits in zip(things, fitting, strict=True) if fits]
     things = [thing for thing in things if not colors or thing.color in colors]
