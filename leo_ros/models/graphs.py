@@ -10,7 +10,7 @@ from leo_ros.models.export import Graph
 from leo_ros.models.leo import encoders, loading, nano_weights
 from leo_ros.models.leo.config import PointNetConfig, SceneConfig
 from leo_ros.models.leo.scene_encoder import SceneEncoder
-from leo_ros.models.shapellm.encoder import recon, recon_graph
+from leo_ros.models.shapellm.encoder import read_recon, recon_graph
 from leo_ros.models.specs import Profile
 
 
@@ -32,7 +32,7 @@ def graphs(
     if convnext:
         found["convnext"] = partial(_convnext, convnext)
     if source := reconpp or (profile.object_model and profile.object_model.encoder):
-        found["recon"] = lambda: recon_graph(recon(checkpoints.read(source), source))
+        found["recon"] = lambda: recon_graph(read_recon(source))
     return found
 
 

@@ -35,10 +35,10 @@ def base_model(config: Any, dtype: torch.dtype, attention: str = "sdpa") -> tupl
     return llm, AutoTokenizer.from_pretrained(folder)
 
 
-def write(path: Path, weights: Weights, config: Any) -> None:
-    """In half precision, but for variances, which can outgrow it."""
+def write(path: Path, weights: Weights, config: Any, half: bool = True) -> None:
+    """`half` leaves out variances, which can outgrow half precision."""
     tensors = {
-        name: x.half() if x.is_floating_point() and not name.endswith("_var") else x
+        name: x.half() if half and x.is_floating_point() and not name.endswith("_var") else x
         for name, x in weights.items()
     }
     header = {"format": FORMAT, "config": TypeAdapter(type(config)).dump_json(config).decode()}
@@ -47,10 +47,20 @@ def write(path: Path, weights: Weights, config: Any) -> None:
     draft.replace(path)
 
 
+def is_pack(path: Path) -> bool:
+    return "config" in _header(path)
+
+
+def _header(path: Path) -> dict[str, str]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise ModelError(f"{path} is damaged, or is not a weights file: {error}") from error
+
+
 def read(path: Path, kind: type[Config]) -> tuple[Config, Weights]:
-    weights = checkpoints.read(str(path))
-    with safetensors.safe_open(path, "pt") as file:
-        header = file.metadata() or {}
+    weights, header = checkpoints.read(str(path)), _header(path)
     if header.get("format") != FORMAT:
         raise ModelError(f"{path} has format {header.get('format')}; this release reads {FORMAT}.")
     try:

@@ -69,6 +69,8 @@ class Profile:
     """Talks about the scene. None: nano does."""
     object_model: ShapeSpec | None = None
     """Talks about one object. None: the small ShapeLLM does."""
+    point_encoder: Source | None = None
+    """The ReCon++ that `leo eval` scores as a classifier. None: that of `object_model`."""
 
 
 def require_task(spec: LeoSpec | ShapeSpec, task: str) -> None:

@@ -12,13 +12,14 @@ from leo_ros.models.leo.pointnet import PointNet
 from leo_ros.models.leo.scene_encoder import SceneEncoder
 
 
-def with_lora(llm: Any, lora: LoraConfig) -> Any:
+def with_lora(llm: Any, lora: LoraConfig, dropout: float = 0.0) -> Any:
     """Freeze a transformers model and add peft adapters to it."""
     import peft
 
     adapters = peft.LoraConfig(
         r=lora.rank,
         lora_alpha=lora.alpha,
+        lora_dropout=dropout,
         target_modules=list(lora.targets),
         layers_to_transform=None if lora.layers is None else list(lora.layers),
     )

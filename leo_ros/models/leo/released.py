@@ -169,15 +169,11 @@ class ReleasedLeo:
         image: np.ndarray | None,
         choices: list[range],
     ) -> list[int]:
-        encode = self.tokenizer.encode
-        history = "".join(map(self.tokenizer.piece, done))
-        ids = encode(f"USER: {task} Past actions:", self.actions.ids)
-        ids += encode(f"{history}. ASSISTANT:")
+        ids, opening = sequence.acting(self.tokenizer, task, done)
         if len(ids) > sequence.MAX_INSTRUCTION:
             raise InputError(f"The goal takes more than {sequence.MAX_INSTRUCTION} tokens.")
         prompt = self._prompt(ids, sequence.SITUATED, scene, np.eye(4), pose, image)
-        # Answers were tokenised as text, so a lone space precedes the first action.
-        space = self.generate.embed(encode(history[0])[:-1])
+        space = self.generate.embed(opening)
         return self.generate(torch.cat([prompt, space]), Search(choices=choices))
 
     @torch.inference_mode()

@@ -11,6 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from leo_ros.models.leo.actions import ActionTokens
+from leo_ros.models.tokenizer import Tokenizer
+
 # The released checkpoints were trained on exactly these strings, spaces included.
 ROLE = (
     "You are an AI visual assistant situated in a 3D scene. You can perceive (1) an ego-view image "
@@ -38,6 +41,14 @@ class Prompt:
     scene: Tensor
     scene_mask: Tensor
     instruction: Sequence[int]
+
+
+def acting(tokenizer: Tokenizer, task: str, done: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The instruction that asks for the action after `done`, and what its answer opens with."""
+    history = "".join(map(tokenizer.piece, done))
+    ids = tokenizer.encode(f"USER: {task} Past actions:", ActionTokens(tokenizer.size).ids)
+    # Answers were tokenised as text, so a lone space precedes the first action.
+    return ids + tokenizer.encode(f"{history}. ASSISTANT:"), tokenizer.encode(history[0])[:-1]
 
 
 def pack(llm: Any, prompts: Sequence[Prompt], bos: int) -> tuple[Tensor, Tensor]:

@@ -47,14 +47,14 @@ class Attention(nn.Module):
             self.qkv = nn.Linear(width, 3 * width)
         self.proj = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, context: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, context: Tensor | None, allowed: Tensor | None = None) -> Tensor:
         if context is None:
             parts = self.qkv(x).split(self.width, -1)
         else:
             parts = (self.q(x), *self.kv(context).split(self.width, -1))
         size = self.width // self.heads
         q, k, v = (p.reshape(*p.shape[:2], self.heads, size).transpose(1, 2) for p in parts)
-        mixed = F.scaled_dot_product_attention(q, k, v, scale=size**-0.5)
+        mixed = F.scaled_dot_product_attention(q, k, v, allowed, scale=size**-0.5)
         return self.proj(mixed.transpose(1, 2).flatten(2))
 
 
@@ -71,10 +71,12 @@ class Block(nn.Module):
         self.mlp.add_module("fc2", nn.Linear(4 * width, width))
         self.drop_path = drop_path
 
-    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
-        x = x + self._drop(
-            self.attn(self.norm1(x), None if context is None else self.norm1(context))
-        )
+    def forward(
+        self, x: Tensor, context: Tensor | None = None, allowed: Tensor | None = None
+    ) -> Tensor:
+        """`allowed` is true where a row may attend to a column. None: everywhere."""
+        context = None if context is None else self.norm1(context)
+        x = x + self._drop(self.attn(self.norm1(x), context, allowed))
         return x + self._drop(self.mlp(self.norm2(x)))
 
     def _drop(self, x: Tensor) -> Tensor:

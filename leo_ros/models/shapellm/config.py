@@ -23,6 +23,8 @@ class ReconConfig:
     stop_gradient: bool = False
     """Keep the distillation's gradient out of the local blocks."""
     patch_width: int = 256
+    causal: bool = False
+    """The patches form a chain, and each sees only those before it."""
 
 
 SMALL = ReconConfig(width=384, depth=12, heads=6)

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from leo_ros.errors import InputError, ModelError
-from leo_ros.models import checkpoints, export, runtime
+from leo_ros.models import checkpoints, export, packs, runtime
 from leo_ros.models.checkpoints import Weights
 from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.models.shapellm import inputs
 from leo_ros.models.shapellm.config import ReconConfig
 from leo_ros.models.shapellm.recon import Recon
+from leo_ros.models.sources import locate
 
 HEAD_WIDTH = 64
 
@@ -42,6 +43,16 @@ def recon(weights: Weights, source: str) -> Recon:
     return checkpoints.fill(module, weights, source)
 
 
+def read_recon(source: str) -> Recon:
+    """From its authors' file, or from one of `leo train`, which states its own configuration."""
+    if not source.endswith(".safetensors") or not packs.is_pack(path := locate(source)):
+        return recon(checkpoints.read(source), source)
+    config, weights = packs.read(path, ReconConfig)
+    with torch.device("meta"):
+        module = Recon(config)
+    return checkpoints.fill(module, weights, source)
+
+
 def recon_graph(module: Recon) -> export.Graph:
     config, rng = module.config, np.random.default_rng(0)
     xyz = rng.normal(size=(config.points, 3))
@@ -58,7 +69,7 @@ class PointEncoder:
 
     @classmethod
     def load(cls, source: str, settings: RuntimeSettings = runtime.DEFAULT) -> PointEncoder:
-        return cls(recon(checkpoints.read(source), source), settings)
+        return cls(read_recon(source), settings)
 
     def __call__(self, cloud: inputs.Cloud) -> Features:
         """Each feature has a leading axis of 1."""

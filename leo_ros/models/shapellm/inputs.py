@@ -62,7 +62,20 @@ def prepare(
 def group(clouds: np.ndarray, config: ReconConfig) -> tuple[np.ndarray, np.ndarray]:
     """(B, N, 6) to patches (B, groups, group_size, 6), each around 0, and their centres."""
     chosen = points.farthest_points(clouds, config.groups)
+    if config.causal:
+        chosen = np.stack(
+            [x[_chain(cloud[x, :3])] for cloud, x in zip(clouds, chosen, strict=True)]
+        )
     centres = points.gather(clouds[..., :3], chosen)
     patches = points.gather(clouds, points.nearest_points(clouds, chosen, config.group_size))
     patches[..., :3] -= centres[:, :, None]
     return patches, centres
+
+
+def _chain(centres: np.ndarray) -> list[int]:
+    """From the first centre, always on to the nearest that is left."""
+    apart, order = np.square(centres[:, None] - centres).sum(-1), [0]
+    for _ in centres[1:]:
+        apart[:, order[-1]] = np.inf
+        order.append(int(apart[order[-1]].argmin()))
+    return order

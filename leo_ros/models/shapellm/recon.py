@@ -10,6 +10,12 @@ from leo_ros.models.shapellm.blocks import PatchEmbedding, position_embedding, s
 from leo_ros.models.shapellm.config import ReconConfig
 
 
+def chained(hidden: Tensor) -> Tensor:
+    """Causal attention: a patch sees itself, and those before it but for the (..., N) `hidden`."""
+    place = torch.arange(hidden.shape[-1], device=hidden.device)
+    return (place[:, None] == place) | ((place[:, None] > place) & ~hidden[..., None, :])
+
+
 class Encoder(nn.Module):
     """Local blocks over the patches; after each, a global block lets the queries read them."""
 
@@ -20,11 +26,15 @@ class Encoder(nn.Module):
             {"local_blocks": stack(*sizes, cross=False), "global_blocks": stack(*sizes, cross=True)}
         )
         self.ln_f1, self.ln_f2 = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
-        self.stop_gradient = config.stop_gradient
+        self.stop_gradient, self.causal = config.stop_gradient, config.causal
 
-    def forward(self, x: Tensor, position: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, position: Tensor, queries: Tensor, allowed: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        if self.causal and allowed is None:
+            allowed = chained(x.new_zeros(x.shape[1], dtype=torch.bool))
         for local, read in zip(*(s.children() for s in self.blocks.values()), strict=True):
-            x = local(x + position)
+            x = local(x + position, None, allowed)
             queries = read(queries, x.detach() if self.stop_gradient else x)
         return self.ln_f1(x), self.ln_f2(queries)
 
@@ -45,10 +55,16 @@ class Decoder(nn.Module):
         """(B * hidden, group_size, 6). `position` lists the visible patches first."""
         hidden = position.shape[1] - visible.shape[1]
         x = torch.cat([visible, self.mask_token.expand(len(visible), hidden, -1)], 1)
+        return self.patches(x, position, hidden)
+
+    def patches(
+        self, x: Tensor, position: Tensor, count: int, allowed: Tensor | None = None
+    ) -> Tensor:
+        """(B * count, group_size, 6), from the last `count` tokens."""
         for block in self.blocks:
-            x = block(x + position)
-        rebuilt = self.increase_dim(self.ln_f(x[:, -hidden:]).transpose(1, 2)).transpose(1, 2)
-        return rebuilt.reshape(len(visible) * hidden, -1, 6)
+            x = block(x + position, None, allowed)
+        rebuilt = self.increase_dim(self.ln_f(x[:, -count:]).transpose(1, 2)).transpose(1, 2)
+        return rebuilt.reshape(len(x) * count, -1, 6)
 
 
 class Backbone(nn.Module):
@@ -62,10 +78,12 @@ class Backbone(nn.Module):
         self.encoder, self.decoder = Encoder(config), Decoder(config)
         self.norm = nn.LayerNorm(config.width)  # In the released files, and never applied.
 
-    def forward(self, tokens: Tensor, centres: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, tokens: Tensor, centres: Tensor, allowed: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         position = self.pos_embed(centres)
         queries = self.global_query.expand(tokens.shape[0], -1, -1)
-        return position, *self.encoder(tokens, position, queries)
+        return position, *self.encoder(tokens, position, queries, allowed)
 
 
 class Recon(nn.Module):
@@ -76,9 +94,11 @@ class Recon(nn.Module):
         self.img_proj = nn.Linear(config.width, config.teacher_width)
         self.text_proj = nn.Linear(config.width, config.teacher_width)
 
-    def forward(self, patches: Tensor, centres: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, patches: Tensor, centres: Tensor, allowed: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         """From `inputs.group`: position, local and global features, image and text embeddings."""
-        position, local, queries = self.model(self.model.embed(patches), centres)
+        position, local, queries = self.model(self.model.embed(patches), centres, allowed)
         return position, local, queries, *self._embeddings(queries)
 
     def masked(self, patches: Tensor, centres: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:

@@ -15,7 +15,7 @@ from leo_ros.models import checkpoints, llm, runtime
 from leo_ros.models.generation import Generator, Search
 from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.models.shapellm import boxes, inputs, loading
-from leo_ros.models.shapellm.encoder import PointEncoder, recon
+from leo_ros.models.shapellm.encoder import PointEncoder, read_recon
 from leo_ros.models.shapellm.projector import Projector
 from leo_ros.models.sources import member
 from leo_ros.models.specs import ShapeSpec, require_task
@@ -55,7 +55,7 @@ def load(spec: ShapeSpec, settings: RuntimeSettings = runtime.DEFAULT) -> Releas
     llm.require_memory(source, memory_needed(spec), place)
     config = llm.read_config(source, "llava")
     tokenizer = Tokenizer(source)
-    module = recon(checkpoints.read(spec.encoder), spec.encoder)
+    module = read_recon(spec.encoder)
     if module.config.width != config.mm_hidden_size:
         raise ModelError(
             f"{spec.encoder} is the wrong encoder: it is {module.config.width} wide, and {source} "
