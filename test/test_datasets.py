@@ -19,7 +19,8 @@ from leo_ros.models.shapellm import boxes
 from leo_ros_training.datasets import catalog, files, language, scans
 from leo_ros_training.datasets.samples import SceneSample, arranged
 
-pytest_plugins = ["dataset_fixtures"]
+pytest_plugins = ["dataset_fixtures", "model_fixtures"]
+pytestmark = pytest.mark.usefixtures("model_cache")
 
 
 @pytest.fixture
@@ -112,6 +113,7 @@ def test_only_the_published_order_looks_at_the_annotation():
     assert ids(arranged(sample, 60, rng)) == list(range(60))
     assert ids(arranged(sample, 60, rng, "published"))[:3] == [69, 5, 0]
     assert 69 in ids(arranged(sample, 60, rng, "train"))
+    assert sorted(ids(arranged(replace(sample, action="stop"), 60, rng, "train"))) == [*range(60)]
     captioned = arranged(replace(sample, target=69), 60, rng)
     assert ids(captioned) == list(range(10, 70)) and 138 <= captioned.pose[0] <= 139
 
@@ -155,10 +157,22 @@ def test_demonstrations_carry_their_history(read):
     assert step.id.startswith("17DRP5sb8fy") and "find bed" in step.instruction
     assert (step.past, step.action) == (("stop", "stop", "stop", "left"), "forward")
     assert step.image[0, 0].tolist() == [9, 0, 0] and step.objects[1].colors.min() == 255
+    # Stored at (1, 2, 3) with y up, and turned to look along +z.
+    assert step.pose[:3].tolist() == [1, -3, 2]
+    heading = Rotation.from_quat(step.pose[3:]).apply([1, 0, 0])
+    assert heading == pytest.approx([0, -1, 0], abs=1e-6)
     first, done = read("cliport")
     assert "000100-" in first.id and first.instruction == done.instruction
     assert np.allclose(first.action, [(0.3, 0.1, 0), (0.5, 0, np.pi / 2)])
     assert done.past[-1] == first.action and done.action == first.past[0] == (actions.NOWHERE,) * 2
+
+
+def test_cliports_index_follows_its_files(data_folder, tmp_path):
+    folder = "annotations/instruction/cliport"
+    shutil.copytree(data_folder / folder, tmp_path / folder)
+    assert len(catalog.load("cliport", tmp_path)) == 2
+    put(tmp_path / folder / "demos/packing/000100-000001.pkl", [{}] * 3)
+    assert len(catalog.load("cliport", tmp_path)) == 3
 
 
 def test_shapes_and_their_teachers(read):

@@ -34,6 +34,7 @@ EVALS = {
     "zero-shot": "leo_ros_training.metrics.shapes:zero_shot",
     "few-shot": "leo_ros_training.metrics.shapes:few_shot",
     "linear-probe": "leo_ros_training.metrics.shapes:linear_probe",
+    "classification": "leo_ros_training.metrics.shapes:fine_tuned",
     "gapartnet-questions": "leo_ros_training.metrics.objects:part_boxes",
     "mm-vet": "leo_ros_training.metrics.objects:mm_vet",
 }

@@ -23,12 +23,12 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def cached(name: str, build: Callable[[Path], object]) -> Path:
+def cached(name: str, build: Callable[[Path], object], shelf: str = "onnx") -> Path:
     """The cache's folder `name`, which `build` fills on first use.
 
     The folder appears whole or not at all, and a second process waits for the first.
     """
-    folder = cache_root() / "onnx" / name
+    folder = cache_root() / shelf / name
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f".{name}.lock")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
+from tqdm import tqdm
 
 from leo_ros.errors import InputError
+from leo_ros.models.cache import cached, digest
 from leo_ros.models.leo.actions import HISTORY, MOVES, NOWHERE, Step, TablePose
 from leo_ros.models.leo.sequence import MANIPULATE, NAVIGATE, SITUATED
 from leo_ros.perception.scene import SceneObject
@@ -34,7 +37,7 @@ def _demos(folder: Path, pattern: str) -> list[Path]:
 
 
 def navigation(root: Path, split: str) -> Scenes:
-    """A sample for each step. Poses and objects stay in the frame that they were stored in."""
+    """A sample for each step. The pose is brought into the frame of the objects."""
     folder, rows = root / INSTRUCTION / "mp3d_objnav", []
     for path in _demos(folder, "demos/*/*/demo.json"):
         demo = read_json(path)
@@ -61,14 +64,22 @@ def _move(house: Path, image: Path, goal: str, pose: Any, moves: list[str]) -> S
         NAVIGATE.format(goal),
         objects=_house(house),
         situations=(SITUATED,),
-        pose=np.array(pose, np.float32).reshape(7),
+        pose=_upright(*pose),
         image=rgb,
         past=tuple(moves[:-1]),
         action=moves[-1],
     )
 
 
-@lru_cache(8)
+def _upright(x: float, y: float, z: float, *turn: float) -> np.ndarray:
+    """Habitat has y up and looks along -z. The objects have z up, and LEO looks along x."""
+    a, b, c, d = turn
+    # A turn about y has two zeros, so this holds whether its w comes first or last.
+    half = np.arctan2(b + c, a + d) + np.pi / 4
+    return np.array([x, -z, y, 0, 0, np.sin(half), np.cos(half)], np.float32)
+
+
+@lru_cache(64)
 def _house(path: Path) -> tuple[SceneObject, ...]:
     clouds = (np.asarray(rows, np.float32) for rows in read_data(path))
     return tuple(scene_object(i, x[:, :3], 255 * x[:, 3:6]) for i, x in enumerate(clouds) if len(x))
@@ -76,13 +87,25 @@ def _house(path: Path) -> tuple[SceneObject, ...]:
 
 def cliport(root: Path, split: str) -> Scenes:
     """A sample for each step. The last of a demonstration says that it is done."""
-    rows = []
+    paths = []
     for path in _demos(root / INSTRUCTION / "cliport", "demos/*/*.pkl"):
         if not (number := path.stem.partition("-")[0]).isdigit():
             raise InputError(f"{path} is not named DEMO-SEED.pkl")
         if (int(number) < HELD_OUT_DEMOS) != (split == "train"):
-            rows += [(path, i) for i in range(len(read_data(path)))]
-    return Samples(_pick_and_place, rows)
+            paths.append(path)
+    counts = zip(paths, _lengths(paths), strict=True)
+    return Samples(_pick_and_place, [(path, i) for path, count in counts for i in range(count)])
+
+
+def _lengths(paths: list[Path]) -> list[int]:
+    """Counting steps means reading every demonstration, so it is done once and kept."""
+
+    def count(folder: Path) -> None:
+        counting = tqdm(paths, "indexing CLIPort", leave=False, delay=1, disable=None)
+        (folder / "steps.json").write_text(json.dumps([len(read_data(x)) for x in counting]))
+
+    state = digest(*((x.resolve(), (s := x.stat()).st_size, s.st_mtime_ns) for x in paths))
+    return read_json(cached(f"cliport-{state}", count, "datasets") / "steps.json")
 
 
 def _pick_and_place(path: Path, index: int) -> SceneSample:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import pickle
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,6 +41,8 @@ SOURCES = {
     "ScanObjectNN": "https://hkust-vgd.github.io/scanobjectnn",
 }
 """Where the contents of each folder come from."""
+_ALLOWING = threading.Lock()
+"""torch has one list of allowed names, which a thread that leaves would empty under another."""
 
 
 class Missing(InputError):
@@ -94,7 +97,7 @@ def _read_torch(path: Path) -> Any:
 
     allowed: list[Any] = [(stand_in, name) for name, stand_in in _STAND_INS.items()]
     try:
-        with torch.serialization.safe_globals(allowed):
+        with _ALLOWING, torch.serialization.safe_globals(allowed):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError("damaged, or holds pickled code, which is never run") from error

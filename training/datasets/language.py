@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -80,24 +80,25 @@ def _lone_object(path: Path, caption: str) -> SceneSample:
 
 
 def referit3d(root: Path, split: str, kind: str) -> Scenes:
-    path = root / ALIGNMENT / f"obj_scene_caption/scannet_referit3d_{kind}_{split}.json"
-    records = read_json(path)
-    with opened(path):
-        rows = [
-            (about_object(f"{kind}|{i}", x["target_id"], text), scannet_file(root, x["scan_id"]))
-            for i, x in enumerate(records)
-            for text in pieces(x["utterance"])
-        ]
-    return Samples(in_scan, rows)
+    return _referring(
+        root, f"scannet_referit3d_{kind}_{split}", scannet_file, "target_id", "utterance"
+    )
 
 
 def scanscribe(root: Path, _: str) -> Scenes:
-    records = read_json(path := root / ALIGNMENT / "obj_scene_caption/3rscan_scanscribe.json")
+    return _referring(root, "3rscan_scanscribe", rscan_file, "object_id", "sentence")
+
+
+def _referring(
+    root: Path, name: str, scan_file: Callable[[Path, str], Path], target: str, caption: str
+) -> Scenes:
+    """`target` and `caption` are the keys under which a record has them."""
+    records = read_json(path := root / ALIGNMENT / f"obj_scene_caption/{name}.json")
     with opened(path):
         rows = [
-            (about_object(f"scanscribe|{i}", x["object_id"], text), rscan_file(root, x["scan_id"]))
+            (about_object(f"{name}|{i}", x[target], text), scan_file(root, x["scan_id"]))
             for i, x in enumerate(records)
-            for text in pieces(x["sentence"])
+            for text in pieces(x[caption])
         ]
     return Samples(in_scan, rows)
 

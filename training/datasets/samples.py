@@ -127,7 +127,8 @@ def arranged(
 
     `blind` keeps those nearest to the agent, in the scan's order. `published` puts the relevant
     ones first, as the authors' evaluation does. `train` keeps the relevant ones, shuffles all,
-    and turns the scan and the agent together by a random quarter turn.
+    and turns the scan and the agent together by a random quarter turn. A demonstration is bound to
+    its frame, and keeps the objects that an acting model would be given: the nearest.
     """
     objects, pose = list(sample.objects), sample.pose.copy()
     for item in (item for item in objects if item.id == sample.target):
@@ -138,13 +139,15 @@ def arranged(
         return replace(sample, objects=tuple(objects[i] for i in kept), pose=pose)
     if order not in ("published", "train"):
         raise InputError(f"Unknown order '{order}'. Choose from: blind, published, train.")
+    if order == "train" and sample.action is not None:
+        objects = list(arranged(sample, limit, rng).objects)
     if order == "train":
         objects = [objects[i] for i in rng.permutation(len(objects))]
     rank = {id: place for place, id in enumerate(dict.fromkeys(sample.relevant))}
     objects = sorted(objects, key=lambda item: rank.get(item.id, len(rank)))[:limit]
     if order == "train":
         objects = [objects[i] for i in rng.permutation(len(objects))]
-    if order == "train" and sample.action is None:  # Actions are bound to their frame.
+    if order == "train" and sample.action is None:
         turn = Rotation.from_euler("z", 90 * rng.integers(4), degrees=True)
         objects = [scene_object(x.id, x.points @ turn.as_matrix().T, x.colors) for x in objects]
         if not np.array_equal(pose, NO_POSE):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean, pstdev
 from typing import TypeVar
 
 from leo_ros.errors import InputError
@@ -41,6 +42,13 @@ ZERO_SHOT = {
     },
 }
 """ShapeLLM's table 2: top 1, 3 and 5."""
+FINE_TUNED = {
+    "B": {"scanobjectnn-bg": 98.62, "scanobjectnn-only": 96.21, "scanobjectnn-hardest": 93.34}
+    | {"modelnet40": 94.6, "modelnet40-8k": 94.8},
+    "L": {"scanobjectnn-bg": 98.80, "scanobjectnn-only": 97.59, "scanobjectnn-hardest": 95.25}
+    | {"modelnet40": 94.8, "modelnet40-8k": 95.0},
+}
+"""Table 1."""
 FEW_SHOT = {(5, 10): 98.0, (5, 20): 99.5, (10, 10): 94.5, (10, 20): 96.5}
 """Table 11, by ways and shots."""
 MM_VET = {"7B": (45.7, 42.7, 43.4, 39.9, 64.5, 47.4), "13B": (46.8, 53.0, 53.9, 45.3, 68.4, 53.1)}
@@ -57,6 +65,16 @@ def beside(figures: Mapping[str, float], paper: Mapping[str, float]) -> dict[str
         if name in paper:
             both[f"{name}_paper"] = round(paper[name] / 100, 4)
     return both
+
+
+def few_shot_figures(scores: Mapping[tuple[int, int], Sequence[float]]) -> dict[str, float]:
+    """From the accuracy on each fold, by ways and shots."""
+    figures: dict[str, float] = {}
+    for (ways, shots), folds in scores.items():
+        name = f"{ways}_way_{shots}_shot"
+        found = {name: fmean(folds), f"{name}_deviation": pstdev(folds)}
+        figures |= beside(found, {name: FEW_SHOT[ways, shots]})
+    return figures
 
 
 def chosen(what: str, name: str, valid: Collection[str]) -> str:

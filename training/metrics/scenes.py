@@ -36,7 +36,7 @@ def evaluate(
     """Whatever can be missing is looked for before the model loads."""
     published, settings = is_published(protocol), load_profile(profile)
     spec = required(settings.scene_model, "scene_model", profile)
-    require_task(spec, "caption" if dataset in ("cap3d", "scan2cap") else "answer")
+    require_task(spec, "caption" if dataset in ("cap3d", "scan2cap", "3rscan-scenes") else "answer")
     entry = catalog.DATASETS[dataset]
     kinds = ("mask3d", "truth") if entry.proposals else ("truth",)
     options = {"proposals": True} if chosen("masks", masks or kinds[0], kinds) == "mask3d" else {}

@@ -1,17 +1,28 @@
-"""Scores a profile's ReCon++ as a classifier: zero-shot, and by a linear probe."""
+"""Scores a profile's ReCon++ as a classifier: zero-shot, by a linear probe, or fine-tuned."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
+from leo_ros.models import llm
 from leo_ros.models.shapellm import inputs
+from leo_ros.models.shapellm.config import BASE, ReconConfig
 from leo_ros.models.shapellm.encoder import PointEncoder
 from leo_ros.profiles import load_profile
 from leo_ros_training.datasets import catalog, shapes
-from leo_ros_training.metrics.published import FEW_SHOT, ZERO_SHOT, beside, chosen, required
+from leo_ros_training.metrics.published import (
+    FEW_SHOT,
+    FINE_TUNED,
+    ZERO_SHOT,
+    beside,
+    chosen,
+    few_shot_figures,
+    required,
+)
 
 TEXT_WEIGHTS = {"modelnet40": 0.5, "lvis": 0.5, "scanobjectnn": 0.3}
 SVM_C = 0.075
@@ -19,8 +30,14 @@ SVM_C = 0.075
 
 def _encoder(profile: str) -> PointEncoder:
     settings = load_profile(profile)
-    spec = required(settings.object_model, "object_model", profile)
-    return PointEncoder.load(spec.encoder, settings.runtime)
+    alone = settings.point_encoder
+    source = alone or required(settings.object_model, "object_model", profile).encoder
+    return PointEncoder.load(source, settings.runtime)
+
+
+def _size(config: ReconConfig) -> str:
+    """Under which the paper lists it."""
+    return "B" if config.width == BASE.width else "L"
 
 
 def zero_shot(
@@ -38,7 +55,7 @@ def zero_shot(
         scores = encoder.classify(sample.points, sample.colors, classes, weight)
         ranks.append(np.argsort(-scores).tolist().index(sample.label))
     figures = {f"top_{k}": float(np.mean(np.less(ranks, k))) for k in (1, 3, 5)}
-    paper = ZERO_SHOT["B" if encoder.config.width == 768 else "L"][variant]
+    paper = ZERO_SHOT[_size(encoder.config)][variant]
     return beside(figures, dict(zip(figures, paper, strict=True))) | {"samples": len(ranks)}
 
 
@@ -63,7 +80,7 @@ def linear_probe(data: Path, profile: str = "nano") -> dict[str, float]:
 
 
 def few_shot(data: Path, profile: str = "nano", episodes: int = shapes.FOLDS) -> dict[str, float]:
-    """A probe on each of the first `episodes` folds. The paper fine-tunes the encoder on each."""
+    """A probe on each of the first `episodes` folds. The recipe `recon-few-shot` fine-tunes."""
     folds = {
         (ways, shots): [
             [shapes.few_shot(data, split, ways, shots, fold) for split in ("train", "test")]
@@ -71,9 +88,21 @@ def few_shot(data: Path, profile: str = "nano", episodes: int = shapes.FOLDS) ->
         ]
         for ways, shots in FEW_SHOT
     }
-    encoder, figures = _encoder(profile), dict[str, float]()
-    for (ways, shots), pairs in folds.items():
-        name, scores = f"{ways}_way_{shots}_shot", [probe(encoder, *pair) for pair in pairs]
-        found = {name: float(np.mean(scores)), f"{name}_deviation": float(np.std(scores))}
-        figures |= beside(found, {name: FEW_SHOT[ways, shots]})
-    return figures
+    encoder = _encoder(profile)
+    return few_shot_figures({k: [probe(encoder, *x) for x in pairs] for k, pairs in folds.items()})
+
+
+def fine_tuned(
+    data: Path, profile: str = "nano", episodes: int | None = None, seed: int = 0
+) -> dict[str, float]:
+    """A classifier from `leo train recon-classify`, on the test split of its own dataset."""
+    from leo_ros_training.papers.classify import Classifier
+
+    settings = load_profile(profile)
+    model = Classifier.load(required(settings.point_encoder, "point_encoder", profile))
+    name, config = model.classes.dataset, model.encoder.config
+    samples = catalog.load(name, data, "test").some(episodes, seed).complete()
+    accuracy = model.to(llm.placement(settings.runtime, 32, torch.float32).device).accuracy(samples)
+    column = f"{name}-8k" if name == "modelnet40" and config.points > 1024 else name
+    paper = {"accuracy": FINE_TUNED[_size(config)][column]}
+    return beside({"accuracy": accuracy}, paper) | {"samples": len(samples)}
