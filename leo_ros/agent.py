@@ -359,7 +359,7 @@ class Agent:
     ) -> tuple[Query, Grounder, Context]:
         memory, graph = self._conversations[conversation], SceneGraph(scene)
         context = self.nano.see(graph, self.recogniser)
-        query = memory.complete(self.nano.read(context, said))
+        query = memory.complete(self.nano.read(context, said, self.recogniser.spans(said)))
         return query, Grounder(graph, self.recogniser, memory.ids), context
 
 

@@ -92,6 +92,7 @@ def leo(folder, loaded):
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as output:
             patch.setattr(leo_ros.agent, "Agent", lambda profile: loaded)
             patch.setattr(tuning, "Agent", lambda profile: loaded)
+            patch.setattr(loaded, "recogniser", loaded.recogniser)  # Tuning replaces it.
             patch.chdir(folder)
             return main([*words.split(), "--json"]), json.loads(output.getvalue())
 

@@ -1,5 +1,6 @@
 """Nano's data and its recipe."""
 
+from dataclasses import replace
 from itertools import islice
 from random import Random
 
@@ -12,10 +13,14 @@ from leo_ros.models import packs
 from leo_ros.models.leo.nano import Nano, NanoConfig
 from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.models.leo.query import CHOICES, INTENTS, MOTIONS, TAGS
+from leo_ros.models.shapellm.nano.config import DenseConfig
+from leo_ros.models.shapellm.nano.dense import DenseHead
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
 from leo_ros.sim.layouts import held_out
-from leo_ros_training import episodes, packing, recipes, samples
+from leo_ros_training import episodes, loop, nano, packing, recipes, samples
+from leo_ros_training.parts import cells
+from leo_ros_training.studies import scaling
 
 
 @pytest.fixture(scope="module")
@@ -93,3 +98,42 @@ def test_the_recipe_writes_a_folder_that_a_profile_loads(tmp_path):
     agent = leo_ros.Agent(tmp_path / "weights/profile.yaml")
     assert agent.profile.acting == tmp_path / "weights"
     assert agent.ask("How many bowls are there?", Scene()).text
+
+
+def overfits(stage, folder, steps, rate):
+    """The share of its first loss that is left after so many steps on one batch."""
+    first, totals = stage.batches(0)[0], []
+
+    def losses(_):
+        found = stage.losses(first)
+        totals.append(sum(loss.item() for loss in found.values()))
+        return found
+
+    settings = replace(stage.settings, steps=steps, rate=rate, batch=1, floor=0.3)
+    loop.run(replace(stage, losses=losses, settings=settings), folder)
+    return totals[-1] / totals[0]
+
+
+def test_nano_can_overfit_a_few_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr(nano, "ROW", 60)
+    model, sampler = nano.untrained()
+    assert overfits(nano.shapes(model, 1), tmp_path, 25, 1e-2) < 0.1
+
+    def losses(batch):
+        return nano.row(model, sampler, batch.rng(), "sentence")
+
+    assert overfits(nano.speaking("tune", model, losses, 1, 0, 1), tmp_path, 20, 2e-3) < 0.05
+
+
+def test_the_part_head_can_overfit_a_few_samples(tmp_path):
+    torch.manual_seed(0)
+    head, few = DenseHead(DenseConfig()), list(cells.examples(np.random.default_rng(1)))[:2]
+    stage = replace(cells.stage(head, 1), losses=lambda _: cells.losses(head, few))
+    assert overfits(stage, tmp_path, 40, 3e-3) < 0.3
+
+
+def test_the_scaling_study_gives_both_curves_and_a_plot(tmp_path):
+    figures = scaling.evaluate(episodes=2, plot=tmp_path / "curves.png")
+    assert set(figures) == {"aligned_loss_2", "unaligned_loss_2"}
+    assert figures["aligned_loss_2"] != figures["unaligned_loss_2"]
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -29,7 +30,7 @@ def shown(task: Presence, scene: Scene) -> list[SceneObject]:
 
 
 def learn(samples: Sequence[tuple[Presence, Scene]], agent: Agent) -> dict[str, Thing]:
-    """A name whose tasks all pass already is left as it is."""
+    """A name that works already is left as it is."""
     by_name = defaultdict(list)
     for task, scene in samples:
         colors, name = object_name(task, agent.recogniser)
@@ -39,7 +40,10 @@ def learn(samples: Sequence[tuple[Presence, Scene]], agent: Agent) -> dict[str, 
         by_name[name].append((task, scene))
     things = {}
     for name, own in by_name.items():
-        if all(judge(task, agent, scene).passed for task, scene in own):
+        checks = list(own)
+        if not agent.recogniser.knows(name):  # "Ana's mug" must not fit the other mugs.
+            checks += [(replace(task, region=None, count=task.count or 1), x) for task, x in own]
+        if all(judge(task, agent, scene).passed for task, scene in checks):
             continue
         examples = {item for task, scene in own for item in shown(task, scene)}
         others = [

@@ -16,7 +16,7 @@ from leo_ros.models import siglip
 from leo_ros.models.recognition import Recogniser, listed_ending
 from leo_ros.perception.colors import Gain
 from leo_ros.perception.scene import SceneObject
-from leo_ros.perception.vocabulary import plural, vocabulary
+from leo_ros.perception.vocabulary import plural, vocabulary, words
 
 FILE, FORMAT = "things.safetensors", "1"
 _SURE = logit(0.9)
@@ -88,6 +88,15 @@ class TaughtRecogniser(Recogniser):
 
     def knows(self, name: str) -> bool:
         return name in self._forms or super().knows(name)
+
+    def spans(self, said: list[str]) -> list[slice]:
+        """Where a sentence has taught names."""
+        return [
+            slice(start, start + len(name))
+            for name in map(words, self._forms)
+            for start in range(len(said))
+            if said[start : start + len(name)] == name
+        ]
 
     def fits(self, name: str, objects: Sequence[SceneObject]) -> np.ndarray:
         if self._is_new(name):

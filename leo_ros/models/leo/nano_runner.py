@@ -77,10 +77,10 @@ class NanoRunner:
         return replace(context, prompt=self.model.listing(choose(self.model.nano.prompt_objects)))
 
     @torch.inference_mode()
-    def read(self, context: Context, words: Sequence[str]) -> Query:
+    def read(self, context: Context, words: Sequence[str], names: Sequence[slice] = ()) -> Query:
         sentence, ends = self.model.sentence(words)
         features = self.model.features(context.prompt + sentence, context.tokens)
-        return self.model.pointer.query(words, features[len(context.prompt) :][ends])
+        return self.model.pointer.query(words, features[len(context.prompt) :][ends], names)
 
     @torch.inference_mode()
     def write_step(

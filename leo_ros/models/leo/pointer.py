@@ -77,8 +77,13 @@ class PointerHead(nn.Module):
         confidence = min(share for name, share in sure.items() if "quantity" not in name)
         return [self.tags[tag] for tag in tags], choices, confidence
 
-    def query(self, words: Sequence[str], states: Tensor) -> Query:
-        return assemble(words, *self.decide(states, (MOTIONS, GOALS)))
+    def query(self, words: Sequence[str], states: Tensor, names: Sequence[slice] = ()) -> Query:
+        """Each of `names` spans the words of one name. If the head marks any, all are marked."""
+        tags, choices, confidence = self.decide(states, (MOTIONS, GOALS))
+        for span in names:
+            if nouns := [tag for tag in tags[span] if tag.endswith(".noun")]:
+                tags[span] = nouns[-1:] * len(tags[span])
+        return assemble(words, tags, choices, confidence)
 
     def _sureness(self, shares: Tensor, tags: list[int], index: int) -> float:
         """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little."""
