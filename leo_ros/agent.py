@@ -173,6 +173,8 @@ class Agent:
                 and large
                 and (reply := self._ask_parts(said, scene, parts, None, bool(sizes)))
             ):
+                turn = text, reply.text
+                self._conversations[conversation] = memory.after_parts(reply.object_ids, turn)
                 return reply
             choose = partial(relevant, grounder.graph, found)
             if check and query.intent in facts.COUNTED:

@@ -157,7 +157,7 @@ def test_nothing_is_opened_on_a_guess(chest):
     with pytest.raises(Ambiguous, match="2 drawers"):
         referring.operation(Request("open", Pick("drawer", "top")), chest, np.eye(4))
     meant = referring.operation(Request("open", Pick("drawer", "top", "left")), chest, np.eye(4))
-    assert (meant.part, meant.handles) == (chest[0], (chest[1],))
+    assert (meant.verb, meant.part) == ("open", chest[0])
 
 
 def test_an_answer_with_another_count_or_direction_is_replaced(chest):

@@ -85,6 +85,7 @@ def test_what_is_not_there(agent, chest, text):
 def test_it_counts_describes_and_explains(agent, chest):
     agent.observe(leo_ros.Frame.from_cloud(*whole(chest)))
     assert agent.ask("How many drawers are there?").text == "3"
+    assert agent.ask("What colour is it?").object_ids == (agent.objects[0].id,)
     assert agent.ask("Is the top drawer open?").text == "no"
     assert "3 drawers" in agent.ask("Describe this object.", object_id=0).text
     answer = agent.ask("How do I open the top drawer?")

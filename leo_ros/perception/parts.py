@@ -25,6 +25,10 @@ LABELS = {
 CATEGORIES = tuple(LABELS)
 PANELS = ("door", "drawer", "lid")
 """What opens, and may carry other parts."""
+SURE = 0.5
+"""The score from which a part counts as there."""
+LIKELY = 0.12
+"""The same, where the speaker takes for granted that there is one and no other fits."""
 Motion = Literal["fixed", "slide", "hinge"]
 
 

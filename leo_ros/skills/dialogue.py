@@ -46,6 +46,10 @@ class Memory:
         same_subject = not ids and any(term.pronoun for term in query.thing.terms)
         return Memory(query, self.ids if same_subject else ids, turns)
 
+    def after_parts(self, ids: tuple[int, ...], turn: tuple[str, str]) -> Memory:
+        """ "It" is then the object that has those parts, and no question is left to repeat."""
+        return Memory(None, ids, (*self.turns, turn)[-_TURNS:])
+
 
 class Conversations:
     """The memories of the most recent conversations, by name. The name None remembers nothing."""

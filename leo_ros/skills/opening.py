@@ -9,12 +9,11 @@ import numpy as np
 
 from leo_ros.errors import NotFound
 from leo_ros.perception.oriented import transform
-from leo_ros.perception.parts import Part
+from leo_ros.perception.parts import SURE, Part
 from leo_ros.perception.scene import Scene
 from leo_ros.skills import strokes
 from leo_ros.skills.grips import NoGrip
 from leo_ros.skills.manipulation import Action
-from leo_ros.skills.referring import SURE
 from leo_ros.skills.tools import Gripper, Tool
 
 Look = Callable[[float | None], Sequence[Part]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leo_ros.models.shapellm.nano.request import Request
-from leo_ros.perception.parts import PANELS, Part
+from leo_ros.perception.parts import PANELS, SURE, Part
 from leo_ros.perception.vocabulary import words
 from leo_ros.skills import referring
 
@@ -25,7 +25,7 @@ class Facts(NamedTuple):
 def gather(request: Request, parts: Sequence[Part], viewpoint: np.ndarray, name: str) -> Facts:
     """`name` is the object's, such as "white microwave"."""
     if request.intent in ("describe", "other"):
-        found = [part for part in parts if part.score >= referring.SURE]
+        found = [part for part in parts if part.score >= SURE]
         listed = referring.tally(found) if found else "no moving parts"
         article = "an" if name[:1] in "aeiou" else "a"
         return Facts(f"It looks like {article} {name} with {listed}.", (name, listed), tuple(found))

@@ -12,14 +12,9 @@ import numpy as np
 from leo_ros.errors import Ambiguous, NotFound
 from leo_ros.models.shapellm.nano.request import KINDS, Pick, Request
 from leo_ros.perception.oriented import Box
-from leo_ros.perception.parts import PANELS, Part
+from leo_ros.perception.parts import LIKELY, PANELS, SURE, Part
 from leo_ros.perception.vocabulary import plural, vocabulary
 from leo_ros.skills.arm import Doubt
-
-SURE = 0.5
-"""The score from which a part counts as there."""
-LIKELY = 0.12
-"""The same, where the speaker takes for granted that there is one and no other fits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +22,6 @@ class Operation:
     verb: str
     """ "open" or "close"."""
     part: Part
-    handles: tuple[Part, ...]
 
 
 def is_open(part: Part) -> bool:
@@ -73,8 +67,7 @@ def operation(request: Request, parts: Sequence[Part], viewpoint: np.ndarray) ->
     wary = select(request, sure, viewpoint, False) if request.thing.is_placed else found
     if part not in wary or len(wary) > len(found):
         raise Doubt(f"I cannot see well enough which is the {request.thing}. Look from nearer.")
-    held = (p for p in parts if p.parent is part and p.category in (*KINDS["handle"], "hinge_knob"))
-    return Operation(request.intent, part, tuple(p for p in held if p.score >= LIKELY))
+    return Operation(request.intent, part)
 
 
 def _select(request: Request, parts: list[Part], viewpoint: np.ndarray, least: float) -> list[Part]:

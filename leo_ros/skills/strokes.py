@@ -10,12 +10,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from leo_ros.perception.oriented import Pose, rigid, transform
-from leo_ros.perception.parts import Part
+from leo_ros.perception.parts import LIKELY, SURE, Part
 from leo_ros.skills import geometry, holds
 from leo_ros.skills.arm import Doubt
 from leo_ros.skills.grips import NoGrip
 from leo_ros.skills.manipulation import Action
-from leo_ros.skills.referring import LIKELY, SURE
 from leo_ros.skills.tools import Gripper
 
 ENOUGH = 0.7

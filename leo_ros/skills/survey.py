@@ -12,11 +12,10 @@ from leo_ros.models.shapellm.nano import assembly
 from leo_ros.perception.fixtures import Fixture, find_fixtures
 from leo_ros.perception.keyframes import Keyframe
 from leo_ros.perception.oriented import Box, transform
-from leo_ros.perception.parts import PANELS, Part
+from leo_ros.perception.parts import LIKELY, PANELS, SURE, Part
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.frame import Frame
 from leo_ros.skills import holds
-from leo_ros.skills.referring import LIKELY, SURE
 
 Finder = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[Part]]
 _DRIFT = 0.015

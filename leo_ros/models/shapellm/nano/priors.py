@@ -15,7 +15,7 @@ from leo_ros.models.shapellm.nano.ajar import measured
 from leo_ros.models.shapellm.nano.facades import Subject
 from leo_ros.models.shapellm.nano.fitting import hinge
 from leo_ros.perception.oriented import Box
-from leo_ros.perception.parts import PANELS, Joint, Part
+from leo_ros.perception.parts import PANELS, SURE, Joint, Part
 
 _BOARD = 0.022
 """A door's usual thickness, in object sizes."""
@@ -25,7 +25,7 @@ _ODDS = 3.0
 
 def reconciled(parts: Sequence[Part], subject: Subject) -> list[Part]:
     joined = assembly.attached(parts, subject.size)
-    riders = [part for part in joined if part.score > 0.5]
+    riders = [part for part in joined if part.score >= SURE]
 
     def settle(panel: Part) -> Part:
         own = [part for part in riders if part.parent is panel]
