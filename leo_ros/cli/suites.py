@@ -21,6 +21,7 @@ EVALS = {
     "gapartnet": "leo_ros.evaluation.parts:on_gapartnet",
     "shapes": "leo_ros.evaluation.shape_names:evaluate",
     "memory": "leo_ros.nodes.memory:evaluate",
+    "faults": "leo_ros.nodes.faults:evaluate",
     "teaching": "leo_ros_training.studies.teaching:evaluate",
     "scaling": "leo_ros_training.studies.scaling:evaluate",
     "scan2cap": "leo_ros_training.metrics.scenes:scan2cap",

@@ -56,7 +56,7 @@ class ArmServer:
         self._claim: _Claim | None = None
         self._stopped = self._moving = False
         self._commands = 0
-        self._fault = ""
+        self._fault = self._halted_for = ""
         self._held: Load | None = None
         self._states = node.create_publisher(msg.ArmState, "leo/arm/state", latched())
         self._loads = node.create_publisher(msg.Load, "leo/held", latched())
@@ -89,7 +89,11 @@ class ArmServer:
         wait([self._pool.submit(bool)], timeout=5)
 
     def health(self) -> Health:
-        figures = {"execute": self._settings.execute, "held": self._held and self._held.item.id}
+        figures: dict[str, Any] = {
+            "execute": self._settings.execute,
+            "held": self._held and self._held.item.id,
+        }
+        figures["last_fault"] = self._halted_for
         if self._fault:
             return ERROR, self._fault, figures
         if self._stopped:
@@ -218,8 +222,9 @@ class ArmServer:
             return
         claim.silence += TICK
         if self._moving and claim.silence > self._settings.watchdog and not claim.ended:
-            claim.ended = Code.ARM_FAULT, "The arm halted, because the agent's heartbeat stopped."
-            self._node.get_logger().error(claim.ended[1])
+            self._halted_for = "The arm halted, because the agent's heartbeat stopped."
+            claim.ended = Code.ARM_FAULT, self._halted_for
+            self._node.get_logger().error(self._halted_for)
         if claim.ended:
             self._rest()
 

@@ -156,8 +156,14 @@ def follow_transforms(
 ) -> None:
     """Feeds /tf and /tf_static into `buffer`, under `lock` if another thread reads it."""
 
+    heard = node.now()
+
     def add(static: bool, message: TFMessage) -> None:
+        nonlocal heard
+        before, heard = heard, node.now()
         with lock or nullcontext():
+            if heard < before - 0.5:
+                buffer.forget_moving()
             for each in [message, *(() if static else _backlog(moving))]:
                 buffer.add(each, static)
         changed()

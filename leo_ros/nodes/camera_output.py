@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
@@ -17,7 +18,7 @@ from leo_ros.sensors.frame import Frame
 class CameraOutput:
     """On the topics of the preset `sim` or `cloud`, whichever fits frames like `example`."""
 
-    def __init__(self, node: BaseNode, example: Frame) -> None:
+    def __init__(self, node: BaseNode, example: Frame, qos: QoSProfile | int = 2) -> None:
         self._node = node
         self._is_cloud = example.depth is None
         if self._is_cloud:
@@ -26,7 +27,7 @@ class CameraOutput:
             names = topics("sim", color="none" if example.rgb is None else "").names
         kinds = {"cloud": PointCloud2, "color": Image, "depth": Image}
         self._publishers = {
-            role: node.create_publisher(kinds.get(role, CameraInfo), topic, 2)
+            role: node.create_publisher(kinds.get(role, CameraInfo), topic, qos)
             for role, topic in names.items()
         }
         if example.camera_to_world is not None:
@@ -38,6 +39,10 @@ class CameraOutput:
     @property
     def has_listener(self) -> bool:
         return all(publisher.get_subscription_count() for publisher in self._publishers.values())
+
+    def close(self) -> None:
+        for publisher in self._publishers.values():
+            self._node.destroy_publisher(publisher)
 
     def publish(self, frame: Frame, stamp: float | None = None) -> Header:
         """Stamps it, by default with the present time, and returns that header."""

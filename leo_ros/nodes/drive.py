@@ -135,7 +135,11 @@ class DriveNode(BaseNode):
         return convert.status(failure.code, f"{failure} ({cause})" if cause else str(failure))
 
     def _health(self) -> Health:
-        figures = {"execute": self._settings.execute, "driving": self._pilot.driving}
+        figures: dict[str, Any] = {
+            "execute": self._settings.execute,
+            "driving": self._pilot.driving,
+        }
+        figures["last_fault"] = self._logged or ""
         if blind := self._pilot.blindness():
             return ERROR, self._status(Failure(Code.STALE_SENSOR, blind)).message, figures
         if problem := self._wheels.problem():

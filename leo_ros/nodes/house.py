@@ -29,7 +29,7 @@ NOISE_SAMPLES = 4
 
 
 class HouseNode(BaseNode):
-    """Its base has no timeout of its own: it keeps the last twist for ever, as the worst do."""
+    """By default its base keeps the last twist for ever, as the worst do."""
 
     def __init__(self) -> None:
         super().__init__("leo_house")
@@ -39,7 +39,7 @@ class HouseNode(BaseNode):
         sensor = settings.sensor_model
         self._rover = Rover(home, start, settings.seed, sensor and sensor.other(settings.seed))
         self._rover.odometry, self._rover.time = np.zeros(3), 1.0  # A stamp of zero means none.
-        self._twist, self._due = (0.0, 0.0), 0.0
+        self._twist, self._twisted, self._due = (0.0, 0.0), 0.0, 0.0
         self._on = {"camera": True, "odometry": True}
         self._still, self._frames = start, [self._render(self._rover)]
         self._map, self._odom, self._base = (
@@ -69,10 +69,12 @@ class HouseNode(BaseNode):
     def _on_twist(self, message: Any) -> None:
         twist = getattr(message, "twist", message)
         if np.isfinite(wanted := (twist.linear.x, twist.angular.z)).all():
-            self._twist = wanted
+            self._twist, self._twisted = wanted, self._rover.time
 
     def _tick(self) -> None:
         rover = self._rover
+        if rover.time - self._twisted > self._settings.motor_timeout:
+            self._twist = 0.0, 0.0
         rover.drive(*self._twist, TICK)
         rover.trail.clear()
         header = convert.header(rover.time, self._odom)

@@ -74,7 +74,7 @@ class Processes:
         self.stop(*self.running)
         self._folder.cleanup()
 
-    def start(self, node: NodeDescription) -> None:
+    def start(self, node: NodeDescription, environment: dict[str, str] | None = None) -> None:
         base = Path(self._folder.name, node.executable)
         parameters = {"/**": {"ros__parameters": node.parameters}}
         base.with_suffix(".yaml").write_text(json.dumps(parameters, ensure_ascii=False), "utf-8")
@@ -82,7 +82,7 @@ class Processes:
         with base.with_suffix(".log").open("wb") as log:
             self.running[node.executable] = subprocess.Popen(
                 [sys.executable, "-c", code, "--ros-args", "--params-file", f"{base}.yaml"],
-                env={**os.environ, "LEO_PARENT": str(os.getpid())},
+                env={**os.environ, **(environment or {}), "LEO_PARENT": str(os.getpid())},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

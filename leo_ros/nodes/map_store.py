@@ -15,6 +15,7 @@ from leo_ros.perception import archive
 from leo_ros.perception.occupancy import FREE, UNKNOWN, Floor, Occupancy
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.frame import Frame
+from leo_ros.sensors.transforms import is_odometry
 from leo_ros.skills import driving
 
 _EVIDENCE = 20
@@ -139,7 +140,7 @@ def _misfit(frame: Frame, saved: Scene, floor: Floor) -> str:
         return f"the loaded map is in {saved.frame_id!r}, not {frame.frame_id!r}; set world_frame"
     if frame.camera_to_world is None or not floor.cells.size:
         return ""
-    drifts = saved.frame_id.rpartition("/")[2].startswith("odom")
+    drifts = is_odometry(saved.frame_id)
     share = agreement(frame, floor)
     if drifts and _has_moved(frame, frame.camera_to_world, saved.viewpoint):
         fits = share is not None and share >= _AGREEING_ELSEWHERE

@@ -34,6 +34,7 @@ from leo_ros.perception.scene import SceneObject
 from leo_ros.sensors import body
 from leo_ros.sensors.capture import Capture
 from leo_ros.sensors.frame import Frame
+from leo_ros.sensors.jumps import JumpWatch
 from leo_ros.skills.arm import Code, Failure, code_of
 from leo_ros.srv import FindParts, MapFile
 
@@ -57,6 +58,7 @@ class PerceptionNode(BaseNode):
         """Counts resets, so that a result from before one is discarded."""
         self._labelled: dict[int, SceneObject] = {}
         self._map_seconds = 0.0
+        self._jumps, self._notice = JumpWatch(), ("", -SILENCE)
         self._labels_ready = False
         self._label_error = ""
         self._floor: Floor | None = None
@@ -121,6 +123,8 @@ class PerceptionNode(BaseNode):
         if arm is not None:
             ignore = body.covered(frame, arm) | (False if ignore is None else ignore)
         with self._map_access():
+            if notice := self._jumps.admit(frame):
+                self._notice = notice, time.monotonic()
             self._store.admit(frame)
             if self._latest and (mapped := self._latest[0].frame_id) != frame.frame_id:
                 if capture.world_frame is None:
@@ -208,7 +212,7 @@ class PerceptionNode(BaseNode):
         if note:
             self.get_logger().warning(note)
         with self._output_lock:
-            self._maps += 1
+            self._maps, self._jumps = self._maps + 1, JumpWatch()
             self._latest, self._frames, self._labelled, self._floor = None, frames, {}, None
             self._scenes.publish(msg.Scene())
         self._publisher.submit(None)
@@ -283,6 +287,8 @@ class PerceptionNode(BaseNode):
             return ERROR, problem, figures
         if self._publisher.failing:
             return ERROR, f"cannot publish: {self._publisher.error}", figures
+        if time.monotonic() - self._notice[1] < SILENCE:
+            return WARN, f"{self._notice[0]}; the map is kept", figures
         if self._arm.moving:
             return OK, "the map waits while the arm moves", figures
         if not (latest := self._latest):

@@ -29,6 +29,11 @@ class ExpiredTransform(MissingTransform):
     """The stamp lies before all that is known, so waiting will not help."""
 
 
+def is_odometry(frame_id: str) -> bool:
+    """Such a frame starts afresh at each boot, and never jumps in between."""
+    return frame_id.rpartition("/")[2].startswith("odom")
+
+
 def pose_matrix(position: ArrayLike, quaternion: ArrayLike) -> np.ndarray:
     matrix = np.eye(4)
     matrix[:3, :3] = Rotation.from_quat(quaternion).as_matrix()
@@ -83,6 +88,10 @@ class TransformBuffer:
         expired = bisect_left(link.stamps, link.stamps[-1] - HISTORY) - 1
         expired = max(expired, len(link.stamps) - MAX_SAMPLES, 0)
         del link.stamps[:expired], link.poses[:expired]
+
+    def forget_moving(self) -> None:
+        """For when the clock has jumped back: old and new poses must not be interpolated."""
+        self._links = {child: link for child, link in self._links.items() if link.static}
 
     def lookup(self, target: str, source: str, stamp: float) -> np.ndarray:
         """The 4x4 matrix that takes points from `source` to `target` at that time."""

@@ -20,6 +20,7 @@ from leo_ros.errors import InputError, NotFound
 from leo_ros.evaluation.replay.judge import Verdict, judge
 from leo_ros.evaluation.replay.tasks import Task, TasksFile
 from leo_ros.perception.scene import Scene
+from leo_ros.sensors.jumps import JumpWatch
 from leo_ros.sensors.playback import Playback, Played
 
 GRACE = 1.0
@@ -76,6 +77,7 @@ class Session:
     """The seconds that each stage took, each time."""
     seconds: float = 0.0
     """Of the whole run."""
+    _jumps: JumpWatch = field(default_factory=JumpWatch)
     _refused: int = 0
     _refusal: str = ""
 
@@ -119,6 +121,7 @@ class Session:
         self.stages["decode"].append(played.decoding)
         try:
             with self._timed("map"):
+                self._jumps.admit(played.frame)
                 ids = self.agent.observe(played.frame)
         except InputError as error:  # A node would go on with the next frame too.
             self._refused, self._refusal = self._refused + 1, str(error)
