@@ -16,6 +16,7 @@ def run(args: argparse.Namespace) -> Output:
 
     check_text(args.instruction)
     recording = Recording(args)
+    recording.get_ready()
     scene = recording.agent.scene()
     action = recording.agent.act(args.instruction, scene)
     parts = [action.part] if isinstance(action, Stroke) else []

@@ -27,6 +27,8 @@ def run(args: argparse.Namespace) -> Output:
 
     check_text(args.question)
     recording = Recording(args)
+    if args.object is None:
+        recording.get_ready()
     answer = recording.agent.ask(args.question, object_id=args.object)
     caption = f"{args.question}\n{answer.text}"
     recording.save_picture(recording.agent.scene(look=False), caption=caption)

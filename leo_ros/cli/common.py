@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -121,6 +123,20 @@ class Recording:
         self._out: Path | None = getattr(args, "out", None)
         for frame in tqdm(frames, "mapping", unit=" frames", leave=False, delay=1, disable=None):
             self._last: tuple[Frame, np.ndarray] = frame, self.agent.observe(frame)
+
+    def get_ready(self) -> None:
+        """Labels the objects while the model loads."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as aside:
+            labelling = aside.submit(self.agent.scene)
+            gc.disable()  # Importing torch makes many objects, and next to no garbage.
+            try:
+                self.agent.nano  # noqa: B018
+            finally:
+                gc.enable()
+            labelling.result()
+        atexit.register(gc.freeze)  # Nor need they be searched before the process ends.
 
     def save_picture(
         self,
