@@ -33,7 +33,11 @@ class Cloud:
         self._points, self._colors = points, colors
         points, colors = points.take(first, axis=0), colors.take(first, axis=0)
         tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
-        gaps, near = tree.query(points, _NEIGHBOURS + 1)
+        # In the tree's own order, each search finds in the cache what the last one left there.
+        found = tree.query(points.take(tree.indices, axis=0), _NEIGHBOURS + 1)
+        place = np.empty_like(tree.indices)
+        place[tree.indices] = np.arange(len(place))
+        gaps, near = (each.take(place, axis=0) for each in found)
         neighbours = np.where(np.isfinite(gaps), near, -1)[:, 1:].astype(np.int32)
         # A stray point's neighbours are far away, but theirs are not.
         spacing = np.nan_to_num(gaps[:, 4], posinf=voxel)
