@@ -34,7 +34,8 @@ for name in sys.argv[1:]:
 def benchmark(episodes: int = 2, seed: int = 0, profile: str = "nano") -> dict[str, float]:
     """A small recording is one 640x480 frame, and a large one a second of 1280x720.
 
-    `cold_start_ratio` is a small recording's caption over `_FLOOR`, so here less is better.
+    The large ones run half as often. `cold_start_ratio` is a small recording's caption over
+    `_FLOOR`, so here less is better.
     """
     lines = {"cold_floor": _python(_FLOOR, *_prepared_weights(profile, seed))}
     with TemporaryDirectory(prefix="leo-") as folder:
@@ -51,7 +52,8 @@ def benchmark(episodes: int = 2, seed: int = 0, profile: str = "nano") -> dict[s
             }
             for command, words in requests.items():
                 lines[f"cli_{command}_{size}"] = leo(command, *words, "--profile", profile)
-        timings = time_processes(lines, episodes)
+        large = {name: lines.pop(name) for name in list(lines) if name.endswith("large")}
+        timings = time_processes(lines, episodes) | time_processes(large, -(-episodes // 2))
     timings |= time_processes({"cli_help": leo("--help")}, 5 * episodes)
     figures = {"cold_start_ratio": timings["cli_ask_small"].ms / timings["cold_floor"].ms}
     for name, timing in timings.items():
