@@ -50,6 +50,12 @@ def general(profile, small_profile):
     return released_shape.load(spec, profile.runtime)
 
 
+@pytest.fixture(scope="module")
+def merged(profile):
+    """LEO's LLM as transformers runs it. A model that has answered has given up its layers."""
+    return released_leo.load(profile.scene_model, profile.runtime).generate.llm
+
+
 @pytest.fixture
 def prompts(monkeypatch):
     """Each prompt that reaches an LLM."""
@@ -147,15 +153,16 @@ def test_untrained_tasks_are_refused(profile, small_profile, leo, general):
         aligned.caption(SCENE, 9)
 
 
-def test_greedy_text_is_the_same_with_and_without_caches(leo, general, prompts):
+def test_greedy_text_is_the_same_with_and_without_caches(profile, leo, merged, general, prompts):
     leo_search = released_leo.Search(max_new_tokens=8)
     general.answer("What is this?", MUG.points, MUG.colors)
     said = general.answer("Where is the handle?", MUG.points, MUG.colors).text
     plain = {"do_sample": False, "use_cache": False, "max_new_tokens": 8, "pad_token_id": 2}
-    ids = general.generate.llm.generate(inputs_embeds=prompts[1][None], **plain)[0].tolist()
+    tuned = released_shape.load(general.spec, profile.runtime).generate.llm
+    ids = tuned.generate(inputs_embeds=prompts[1][None], **plain)[0].tolist()
     assert said and said == general.tokenizer.decode(ids)
     leo.answer("What is this?", SCENE)
-    ids = leo.generate.llm.generate(inputs_embeds=prompts[2][None], **plain)[0].tolist()
+    ids = merged.generate(inputs_embeds=prompts[2][None], **plain)[0].tolist()
     assert leo.generate(prompts[2], leo_search) == ids
 
 
@@ -186,14 +193,13 @@ def test_shapellm_refuses_unusable_clouds(shape):
 
 @pytest.mark.parametrize("bits", [16, 8, 4])
 def test_fewer_bits_are_the_merged_model_as_transformers_loads_it(
-    profile, leo, prompts, tmp_path, bits
+    profile, merged, prompts, tmp_path, bits
 ):
     small = released_leo.load(replace(profile.scene_model, bits=bits), profile.runtime)
-    assert small.answer("What is this?", SCENE)
     ours = small.generate.llm
     assert ours.model.layers[0].mlp.up_proj.weight.nbytes == 64 * 128 * bits // 8
     assert not any("lora" in name for name, _ in ours.named_parameters())
-    leo.generate.llm.save_pretrained(tmp_path)
+    merged.save_pretrained(tmp_path)
     nf4 = {"bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": ours.dtype}
     form = {16: None, 8: {"load_in_8bit": True}, 4: {"load_in_4bit": True, **nf4}}[bits]
     theirs = LlamaForCausalLM.from_pretrained(
@@ -203,8 +209,13 @@ def test_fewer_bits_are_the_merged_model_as_transformers_loads_it(
         quantization_config=form and BitsAndBytesConfig(**form),
     )
     with torch.inference_mode():
-        logits = [model(inputs_embeds=prompts[0][None]).logits for model in (ours, theirs)]
-    torch.testing.assert_close(*logits)
+        prompt = small.generate.embed(range(3, 40))
+        logits = [model(inputs_embeds=prompt[None]).logits for model in (ours, theirs)]
+        torch.testing.assert_close(*logits)
+        assert small.answer("What is this?", SCENE)
+        decoder = small.generate.decoder
+        expected = theirs(inputs_embeds=prompts[0][None]).logits[0]
+        assert (decoder.logits(decoder.read(prompts[0])) - expected).norm() < 0.03 * expected.norm()
 
 
 def test_action_tokens_are_the_papers():

@@ -160,4 +160,4 @@ def test_a_gpu_profile_never_slides_to_the_cpu(gpu, monkeypatch, caplog):
 def test_recon_large_at_10000_points_agrees_with_torch():
     from leo_ros.evaluation.encoders import measure_random
 
-    assert measure_random("recon", RuntimeSettings("cpu"), rounds=1)["error"] < 1e-5
+    assert measure_random("recon", RuntimeSettings("cpu"), rounds=1)["recon_error"] < 1e-5

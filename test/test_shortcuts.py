@@ -32,19 +32,16 @@ def test_a_spot_is_surrounded_when_it_lies_in_the_convex_hull():
 def test_the_folded_pointnet_on_cut_balls_is_the_plain_one():
     torch.manual_seed(0)
     config = PointNetConfig(128, (16, 8), (0.3, 0.6), (16, 16), ((8, 24), (8, 8, 16), (16, 8)))
-    plain, sizes = PointNet(config).eval(), []
+    plain = PointNet(config).eval()
     for norm in (x for x in plain.modules() if isinstance(x, torch.nn.BatchNorm1d)):
         for values in (norm.weight, norm.bias, norm.running_mean):
             values.normal_()
 
-    def folded(*arrays):
-        sizes.extend(balls.shape[2] for balls in arrays[2::2])
-        return [FoldedPointNet(plain)(*map(torch.from_numpy, arrays))]
-
     grouped = inputs.group(torch.rand(5, 128, 6).numpy() * 2 - 1, config)
     expected = plain(*map(torch.from_numpy, grouped))
-    torch.testing.assert_close(encoders.run_pointnet(folded, *grouped), expected)
-    assert max(sizes) < 16
+    cut = encoders.cut_balls(*grouped)
+    torch.testing.assert_close(FoldedPointNet(plain)(*map(torch.from_numpy, cut)), expected)
+    assert all(balls.shape[2] < 16 for balls in cut[2::2])
 
 
 def test_only_changed_objects_are_encoded_again(agent, monkeypatch):

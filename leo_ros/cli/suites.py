@@ -51,6 +51,8 @@ BENCHES: dict[str, str] = {
     "cli": "leo_ros.evaluation.commands:benchmark",
     "nodes": "leo_ros.nodes.latency:benchmark",
     "base": "leo_ros.nodes.ticks:benchmark",
+    "grouping": "leo_ros.evaluation.grouping:benchmark",
+    "tokens": "leo_ros.evaluation.token_rate:benchmark",
     "encoders": "leo_ros.evaluation.encoders:benchmark",
     "generation": "leo_ros.evaluation.generation:benchmark",
 }

@@ -6,17 +6,24 @@ SigLIP has its real weights. The others have random ones, which take the same ti
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 from tqdm import tqdm
 
-from leo_ros.evaluation.timing import race
-from leo_ros.models import export, hardware, llm, siglip_export
+from leo_ros.evaluation.limits import floor_ms
+from leo_ros.evaluation.timing import measure, versus
+from leo_ros.models import export, hardware, llm, runtime, siglip_export
 from leo_ros.models.cache import cache_root
 from leo_ros.models.export import Graph
-from leo_ros.models.leo import encoders
+from leo_ros.models.leo import encoders, inputs
 from leo_ros.models.leo.config import ImageConfig, PointNetConfig, SceneConfig
 from leo_ros.models.leo.image_encoder import ImageEncoder
 from leo_ros.models.leo.pointnet import PointNet
@@ -27,6 +34,8 @@ from leo_ros.models.shapellm.encoder import recon_graph
 from leo_ros.models.shapellm.recon import Recon
 from leo_ros.models.siglip import Siglip
 from leo_ros.profiles import load_profile
+from leo_ros.sim import articulated
+from leo_ros.sim.articulated import scans
 
 RANDOM: dict[str, Callable[[], Graph]] = {
     "pointnet": lambda: encoders.pointnet_graph(PointNet(PointNetConfig()), PointNetConfig()),
@@ -34,44 +43,88 @@ RANDOM: dict[str, Callable[[], Graph]] = {
     "convnext": lambda: encoders.image_graph(ImageEncoder(ImageConfig())),
     "recon": lambda: recon_graph(Recon(LARGE)),
 }
+_ROUNDS = {"spatial": 3.0, "recon": 0.4}
+"""Factors on `episodes`, for the quickest and the slowest."""
+_FEW = 8
+_REST = 0.03
+"""Seconds between calls. torch's threads spin on after one, and would slow the next."""
 
 
-def benchmark(episodes: int = 5, profile: str = "nano") -> dict[str, float]:
-    """For each encoder: `_ms` and `_torch_ms` an input, their `_ratio`, and relative `_error`."""
+def benchmark(episodes: int = 7, seed: int = 0, profile: str = "nano") -> dict[str, float]:
+    """One image, text or cloud, or a scene of 60 objects (`_small`: 8), and the worst ratio."""
     settings = load_profile(profile).runtime
     torch.set_num_threads(hardware.cpu_threads())
     figures: dict[str, float] = {}
-    for name in tqdm(["siglip_image", "siglip_text", *RANDOM], "encoders", disable=None):
-        if name in RANDOM:
-            measured = measure_random(name, settings, episodes)
-        else:
-            kind = name.removeprefix("siglip_")
-            tower = Siglip(settings).tower(kind)
-            measured = _compare(siglip_export.graph(kind), tower, settings, episodes)
-        figures |= {f"{name}_{key}": value for key, value in measured.items()}
-    return figures
+    for kind in ("image", "text"):
+        graph, tower = siglip_export.graph(kind), Siglip(settings).tower(kind)
+        arrays = [array[-1:] for array in graph.inputs.values()]
+        figures |= _compare(f"siglip_{kind}", graph, tower, arrays, settings, episodes)
+    figures["siglip_ratio"] = min(figures["siglip_image_ratio"], figures["siglip_text_ratio"])
+    for name in tqdm(RANDOM, "encoders", disable=None):
+        figures |= measure_random(name, settings, round(episodes * _ROUNDS.get(name, 1)) or 1, seed)
+    return figures | {"encoder_ratio": min(x for key, x in figures.items() if "_ratio" in key)}
 
 
-def measure_random(name: str, settings: RuntimeSettings, rounds: int) -> dict[str, float]:
-    torch.manual_seed(0)
-    graph = RANDOM[name]()
+def measure_random(
+    name: str, settings: RuntimeSettings, rounds: int, seed: int = 0
+) -> dict[str, float]:
+    torch.manual_seed(seed)
+    graph, figures = RANDOM[name](), dict[str, float]()
     cache_root().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache_root()) as folder:  # /tmp may be too small.
         export.write(graph, Path(folder))
-        return _compare(graph, Session(Path(folder), settings), settings, rounds)
+        session = Session(Path(folder), settings)
+        for key, arrays in _cases(name, graph, seed).items():
+            figures |= _compare(key, graph, session, arrays, settings, rounds)
+    return figures
+
+
+def _cases(name: str, graph: Graph, seed: int) -> dict[str, Sequence[np.ndarray]]:
+    arrays = list(graph.inputs.values())
+    if name == "spatial":
+        return {"spatial_small": [*(x[:, :_FEW] for x in arrays[:3]), arrays[3]], name: arrays}
+    if name != "pointnet":
+        return {name: arrays}
+    # How full its balls are depends on the shapes, so these are whole objects of every kind.
+    rng, config = np.random.default_rng(seed), PointNetConfig()
+    things = [articulated.make(rng) for _ in range(SceneConfig.max_objects)]
+    scanned = (scans.surface(thing, rng, config.points)[:2] for thing in things)
+    clouds = np.array([inputs.object_cloud(*scan, np.arange(config.points)) for scan in scanned])
+    return {
+        "pointnet_small": inputs.group(clouds[:_FEW], config),
+        name: inputs.group(clouds, config),
+    }
 
 
 @torch.inference_mode()
 def _compare(
-    graph: Graph, session: Session, settings: RuntimeSettings, rounds: int
+    name: str,
+    graph: Graph,
+    session: Session,
+    arrays: Sequence[np.ndarray],
+    settings: RuntimeSettings,
+    rounds: int,
 ) -> dict[str, float]:
+    """With `_error`, which is relative to torch, and on a CPU `_floor_ms`."""
     device = llm.placement(settings, 32, torch.float32).device
-    module, arrays = graph.module.eval().to(device), list(graph.inputs.values())
+    fed = encoders.cut_balls if graph.name == "pointnet" else lambda *arrays: arrays
+    step = graph.ranges["batch"][1]
 
-    def eager() -> object:
-        result = module(*(torch.from_numpy(array).to(device) for array in arrays))
-        return [x.cpu() for x in (result if isinstance(result, tuple) else [result])]
+    def eager(module: nn.Module, given: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """In batches like ours. A larger one would leave the processor's cache, and be slower."""
+        results = [
+            module(*(torch.from_numpy(x[i : i + step]).to(device) for x in given))
+            for i in range(0, len(given[0]), step)
+        ]
+        pieces = zip(*(x if isinstance(x, tuple) else [x] for x in results), strict=True)
+        return [torch.cat(output).cpu().numpy() for output in pieces]
 
-    ms = race({"ms": lambda: session(*arrays), "torch_ms": eager}, rounds)
-    ms = {name: value / len(arrays[0]) for name, value in ms.items()}
-    return ms | {"ratio": ms["torch_ms"] / ms["ms"], "error": session.error()}
+    plain = partial(eager, graph.module.eval().to(device), arrays)
+    rivals = {"ours": lambda: session(*fed(*arrays)), "peer": plain}
+    figures = versus(name, *measure(rivals, rounds, partial(time.sleep, _REST)).values())
+    figures[f"{name}_error"] = runtime.relative_error(rivals["ours"](), plain())
+    if session.provider == runtime.CPU:
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            eager((graph.folded or graph.module).to(device).requires_grad_(False), fed(*arrays))
+        figures[f"{name}_floor_ms"] = floor_ms(0, counter.get_total_flops(), session.precision)
+    return figures

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from leo_ros.agent import Agent
 from leo_ros.errors import NotFound
 from leo_ros.evaluation import part_sets
 from leo_ros.evaluation.gapartnet import HIT, hull_iou
-from leo_ros.evaluation.timing import race
+from leo_ros.evaluation.timing import measure, versus
 from leo_ros.perception.oriented import iou, rigid, transform
 from leo_ros.perception.parts import PANELS, Part
 from leo_ros.perception.vocabulary import plural
@@ -176,9 +177,9 @@ def _ground(agent: Agent, text: str) -> list[Part]:
 
 
 def _mark(tally: Tally, found: list[Part], truth: list[Part], hidden: list[Part]) -> None:
-    for name, measure in (("accuracy_aligned", hull_iou), ("accuracy", iou)):
+    for name, overlap_of in (("accuracy_aligned", hull_iou), ("accuracy", iou)):
         overlap = np.reshape(
-            [measure(a.corners, b.corners) for a in found for b in truth + hidden],
+            [overlap_of(a.corners, b.corners) for a in found for b in truth + hidden],
             (len(found), len(truth + hidden)),
         )
         hit = overlap > HIT
@@ -197,7 +198,7 @@ def _mark(tally: Tally, found: list[Part], truth: list[Part], hidden: list[Part]
             )
 
 
-def benchmark(episodes: int = 7, seed: int = 0, profile: str = "nano") -> dict[str, float]:
+def benchmark(episodes: int = 3, seed: int = 0, profile: str = "nano") -> dict[str, float]:
     """From an observed frame to the boxes, by either head; `again` is a second question."""
     fitted, written = (Agent(replace(load_profile(profile), head=x)) for x in ("pointer", "tokens"))
     rng = np.random.default_rng(seed)
@@ -210,15 +211,19 @@ def benchmark(episodes: int = 7, seed: int = 0, profile: str = "nano") -> dict[s
 
     def afresh() -> None:
         fitted.inspector.forget()
-        _ground(fitted, text)
+        unread()
 
+    def unread() -> None:
+        for agent in (fitted, written):
+            agent.inspector.runner.model.engine.forget()
+
+    rivals = {"fitted": partial(_ground, fitted, text), "written": partial(_ground, written, text)}
     figures: dict[str, float] = {}
     for suffix, frame in frames.items():
         for agent in (fitted, written):
             agent.reset()
             agent.observe(frame)
-        rivals = {"ms": afresh, "again_ms": lambda: _ground(fitted, text)}
-        times = race(rivals | {"text_ms": lambda: _ground(written, text)}, episodes)
-        times["ratio"] = times["text_ms"] / times["ms"]
-        figures |= {f"ground{suffix}_{name}": value for name, value in times.items()}
+        first, peer = measure(rivals, episodes, afresh).values()
+        (again,) = measure({"again": rivals["fitted"]}, episodes, unread).values()
+        figures |= versus(f"ground{suffix}", first, peer) | again.figures(f"ground{suffix}_again")
     return figures

@@ -166,7 +166,7 @@ class Session:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = hardware.cpu_threads()
-        # Waking a thread for each operator costs more than small ones take. Between runs they sleep.
+        # Threads spin within a run, as waking one takes longer than a small operator does.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # This falls back without raising, so the provider is checked afterwards.
         self._session = onnxruntime.InferenceSession(self.folder / "model.onnx", options, chain)

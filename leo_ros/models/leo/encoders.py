@@ -15,7 +15,7 @@ from leo_ros.models.leo.image_encoder import ImageEncoder
 from leo_ros.models.leo.model import Leo
 from leo_ros.models.leo.pointnet import PointNet
 from leo_ros.models.leo.scene_encoder import SceneEncoder
-from leo_ros.models.runtime import DEFAULT, RuntimeSettings, Session
+from leo_ros.models.runtime import DEFAULT, RuntimeSettings
 
 
 def pointnet_graph(module: PointNet, config: PointNetConfig) -> Graph:
@@ -37,15 +37,15 @@ def pointnet_graph(module: PointNet, config: PointNetConfig) -> Graph:
     )
 
 
-def run_pointnet(session: Session, clouds: np.ndarray, *groups: np.ndarray) -> np.ndarray:
-    """Balls are cut to the fullest one's size. The rest repeats a member, and changes no maximum."""
+def cut_balls(clouds: np.ndarray, *groups: np.ndarray) -> list[np.ndarray]:
+    """Cuts the balls to the fullest one's size. The rest repeats a member, to no effect."""
     arguments = [clouds]
     for centres, balls in zip(groups[::2], groups[1::2], strict=True):
         size = balls.shape[2]
         while size > 1 and np.array_equal(balls[..., size - 1], balls[..., 0]):
             size -= 1
         arguments += [centres, balls[..., :size]]
-    return session(*arguments)[0]
+    return arguments
 
 
 def scene_graph(module: SceneEncoder, config: SceneConfig) -> Graph:
@@ -81,7 +81,7 @@ class Encoders:
         """(N, points, 6) from `inputs.object_cloud` to (N, width)."""
         if not len(clouds):
             return np.zeros((0, self.config.pointnet.width), np.float32)
-        return run_pointnet(self.pointnet, *inputs.group(clouds, self.config.pointnet))
+        return self.pointnet(*cut_balls(*inputs.group(clouds, self.config.pointnet)))[0]
 
     def scene(
         self, features: np.ndarray, locations: np.ndarray, mask: np.ndarray, pose: np.ndarray

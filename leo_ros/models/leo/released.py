@@ -58,7 +58,7 @@ class ReleasedLeo:
         self.leo, self.spec = leo, spec
         self.tokenizer = Tokenizer(spec.llm)
         self.actions = ActionTokens(self.tokenizer.size)
-        self.generate = Generator(leo.llm_model, self.tokenizer.eos)
+        self.generate = Generator(leo.llm_model, self.tokenizer.eos, take=True)
         self.encoders = Encoders(leo, settings)
         self.image_encoder = self.clip = None
         if bool(spec.clip) != bool(leo.config.clip_features):

@@ -79,7 +79,7 @@ class ReleasedShapeLLM:
     ) -> None:
         self.spec, self.tokenizer = spec, tokenizer
         self.encoder, self.projector = encoder, projector
-        self.generate = Generator(model, tokenizer.eos)
+        self.generate = Generator(model, tokenizer.eos, take=True)
         self.context: int = model.config.max_position_embeddings
         self._before = [tokenizer.bos, *tokenizer.encode(OPENING)]
         self._after: list[int] = []
