@@ -146,9 +146,14 @@ class Jobs:
 
 
 class Worker(Generic[T]):
-    """A thread that handles only the newest of the items given to it, and outlives any failure."""
+    """A thread that handles only the newest of the items given to it, and outlives any failure.
 
-    def __init__(self, node: BaseNode, handle: Callable[[T], None], period: float = 0.0) -> None:
+    `nice` lowers its priority, and that of the threads which it starts.
+    """
+
+    def __init__(
+        self, node: BaseNode, handle: Callable[[T], None], period: float = 0.0, nice: int = 0
+    ) -> None:
         self.failing = False
         """Whether the latest item failed."""
         self.failures = 0
@@ -157,14 +162,15 @@ class Worker(Generic[T]):
         """The cause of the latest failure."""
         self._items: list[T] = []
         self._changed = threading.Condition()
-        threading.Thread(target=self._run, args=(node, handle, period), daemon=True).start()
+        threading.Thread(target=self._run, args=(node, handle, period, nice), daemon=True).start()
 
     def submit(self, item: T) -> None:
         with self._changed:
             self._items[:] = [item]
             self._changed.notify()
 
-    def _run(self, node: BaseNode, handle: Callable[[T], None], period: float) -> None:
+    def _run(self, node: BaseNode, handle: Callable[[T], None], period: float, nice: int) -> None:
+        os.nice(nice)  # On Linux, of this thread alone.
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._items)

@@ -42,7 +42,10 @@ RETRY_SECONDS = 10.0
 
 
 class PerceptionNode(BaseNode):
-    """The executor only pairs messages. One worker maps, one labels and one publishes."""
+    """The executor only pairs messages. One worker maps, one labels and one publishes.
+
+    In clutter, new views come faster than SigLIP embeds them. So labels get what the map leaves.
+    """
 
     def __init__(self) -> None:
         super().__init__("leo_perception")
@@ -72,7 +75,7 @@ class PerceptionNode(BaseNode):
         self._markers = self.create_publisher(MarkerArray, "leo/markers", 1)
         self._overlays = self.create_publisher(Image, "leo/overlay", 1)
         self._mapper: Worker[tuple[Capture, np.ndarray | None]] = Worker(self, self._map)
-        self._labeller: Worker[None] = Worker(self, self._label, 1 / settings.scene_rate)
+        self._labeller: Worker[None] = Worker(self, self._label, 1 / settings.scene_rate, nice=7)
         self._publisher: Worker[None] = Worker(self, self._publish, 1 / settings.scene_rate)
         self._arm = ArmInput(self)
         self._camera = CameraInput(self, settings, self._on_capture)
