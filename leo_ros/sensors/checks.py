@@ -32,7 +32,9 @@ def depth(value: ArrayLike) -> np.ndarray:
     if raw.dtype.kind != "f":
         raise InputError(f"depth must be float metres, not {raw.dtype}; divide millimetres by 1000")
     valid = (raw > 0) & (raw < np.inf)
-    readings = raw[valid]
+    readings = _sample(raw.ravel())[_sample(valid.ravel())]
+    if readings.size < 200:
+        readings = raw[valid]
     if readings.size == 0:
         raise InputError("depth has no valid reading: every pixel is 0, negative, NaN or infinite")
     typical = float(np.median(_sample(readings)))
