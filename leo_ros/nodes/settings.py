@@ -143,7 +143,7 @@ class SensorSettings:
 @dataclass(frozen=True)
 class HouseSettings(SensorSettings, SeedSettings, WheelSettings):
     house_rate: float = _setting(10.0, "Frames a second of the camera in the simulated house.")
-    motor_timeout: float = _setting(1e9, "Seconds for which the simulated base keeps a twist.")
+    motor_timeout: float = _setting(1e6, "Seconds for which the simulated base keeps a twist.")
 
 
 @dataclass(frozen=True)
