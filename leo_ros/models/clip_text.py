@@ -53,12 +53,12 @@ class ClipText:
         with torch.device("meta"):
             model = CLIPTextModelWithProjection(CLIPTextConfig(**sizes))
         model.text_model.embeddings.position_ids = torch.arange(context)[None]
-        self._model = checkpoints.fill(model, _text_weights(weights), str(path))
+        self.model = checkpoints.fill(model, _text_weights(weights), str(path))
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """(N, features), not normalised."""
         rows = (torch.tensor([self._tokenizer.encode(text).ids]) for text in texts)
-        return np.concatenate([self._model(ids).text_embeds.numpy() for ids in rows])
+        return np.concatenate([self.model(ids).text_embeds.numpy() for ids in rows])
 
 
 def _text_weights(stored: Weights) -> Weights:

@@ -17,6 +17,7 @@ class ImageEncoder(nn.Module):
             depths=list(config.depths),
             hidden_sizes=list(config.widths),
         )
+        self.width = config.widths[-1]
         backbone = ConvNextModel(sizes)
         self.embeddings, self.encoder = backbone.embeddings, backbone.encoder
 
