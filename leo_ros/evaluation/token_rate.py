@@ -26,7 +26,7 @@ from leo_ros.models.leo.nano import NanoConfig
 from leo_ros.models.speaker import cpu_dtype
 
 PROMPT, TOKENS = 64, 32
-FORMS = {"bf16": gguf.GGMLQuantizationType.BF16, "q8": gguf.GGMLQuantizationType.Q8_0}
+FORMS = {"f16": gguf.GGMLQuantizationType.F16, "q8": gguf.GGMLQuantizationType.Q8_0}
 
 
 @torch.inference_mode()
