@@ -55,6 +55,7 @@ BENCHES: dict[str, str] = {
     "tokens": "leo_ros.evaluation.token_rate:benchmark",
     "encoders": "leo_ros.evaluation.encoders:benchmark",
     "generation": "leo_ros.evaluation.generation:benchmark",
+    "training": "leo_ros_training.papers.speed:benchmark",
 }
-ON_REQUEST: tuple[str, ...] = ()
+ON_REQUEST: tuple[str, ...] = ("training",)
 """Rows of `BENCHES` that take too long for plain `leo bench`, or need more than it has."""

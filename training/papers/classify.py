@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -31,6 +32,8 @@ from leo_ros_training.stage import Batch, Optimiser, only
 
 HEAD, SCORES = "head.safetensors", "scores.json"
 HIDDEN = 256
+SETTLING = 16
+"""Micro-batches."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,15 @@ class Classifier(nn.Module):
         checkpoints.fill(model.head, weights, str(path))
         return model
 
+    @torch.no_grad()
+    def settle(self, batches: Iterable[list[tuple[np.ndarray, ...]]]) -> None:
+        """Takes BatchNorm's statistics anew. Running means lag so far that a short run is wrong."""
+        for norm in (x for x in self.eval().modules() if isinstance(x, nn.BatchNorm1d)):
+            norm.train().reset_running_stats()
+            norm.momentum = None
+        for batch in batches:
+            self(*clouds.stacked(batch, self))
+
     @torch.inference_mode()
     def accuracy(self, samples: shapes.Objects) -> float:
         config, hits = self.eval().encoder.config, []
@@ -89,7 +101,7 @@ def train(run: Run, settings: Classification) -> None:
     classes = Classes(name, 40 if name == "modelnet40" else len(shapes.SCANNED))
     model, feed, schedule = _tuned(run, settings, source, samples, classes)
     if loop.is_main():
-        recon.save(model.encoder.config, model.encoder.state_dict(), run.out)
+        recon.save(model.encoder.config, model.cpu().encoder.state_dict(), run.out)
         packs.write(run.out / HEAD, model.head.state_dict(), classes, half=False)
         run.describe(feed, schedule, {"point_encoder": recon.FILE})
 
@@ -109,7 +121,7 @@ def few_shot(run: Run, settings: FewShot) -> dict[str, float]:
         if stage not in done:
             known = mixing.portion(known, share, settings.optimiser.seed)
             model = _tuned(run, settings, source, known, Classes(name, ways), stage)[0]
-            done[stage] = model.to(PartialState().device).accuracy(unknown)
+            done[stage] = model.accuracy(unknown)
             PartialState().wait_for_everyone()
             if loop.is_main():
                 (draft := run.out / ".scores.draft").write_text(json.dumps(done, indent=1))
@@ -127,7 +139,7 @@ def _tuned(
     classes: Classes,
     stage: str = "",
 ) -> tuple[Classifier, mixing.Feed[Any], Optimiser]:
-    """The classifier comes back whole, and on the CPU."""
+    """The classifier comes back whole, also from a sharded run."""
     model = Classifier(recon.restored(source, settings, stop_gradient=False), classes)
     encoder, config = model.encoder, model.encoder.config
     rebuilds = config.causal and settings.rebuild > 0
@@ -157,4 +169,8 @@ def _tuned(
     trained, schedule = run.fit(model, losses, feed, stage)
     with torch.device("meta"):
         whole = Classifier(Recon(config), classes)
-    return checkpoints.fill(whole, start | trained, str(run.out)), feed, schedule
+    checkpoints.fill(whole, start | trained, str(run.out)).to(PartialState().device)
+    rng = np.random.default_rng(settings.optimiser.seed)
+    order = np.resize(rng.permutation(len(samples)), (SETTLING, schedule.micro_batch))
+    whole.settle([prepare(samples[i], rng)[:2] for i in batch] for batch in order)
+    return whole, feed, schedule

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import nn
 
 from leo_ros.models.cache import cache_root
@@ -53,7 +54,7 @@ class Cache(Generic[Item]):
         module: nn.Module,
         limit_gb: float,
         encode: Callable[[list[Item]], np.ndarray],
-        dtype: type = np.float32,
+        dtype: DTypeLike = np.float32,
     ) -> None:
         """`encode` gives a row for each item."""
         weights = (x.cpu().numpy() for x in module.state_dict().values())
@@ -78,7 +79,7 @@ class Cache(Generic[Item]):
 
         self._transaction(read)
         if absent := [name for name in wanted if name not in found]:
-            rows = self._encode([wanted[name] for name in absent]).astype(self._dtype)
+            rows: np.ndarray = self._encode([wanted[name] for name in absent]).astype(self._dtype)
             fresh = {name: row.tobytes() for name, row in zip(absent, rows, strict=True)}
             self._transaction(write)
             found |= fresh

@@ -42,7 +42,8 @@ def train(run: runs.Run, settings: LeoSettings) -> None:
 
     torch.manual_seed(settings.optimiser.seed)
     width = image_encoder.width if image_encoder else SIZES.image_features
-    leo = build(language.load(settings.llm, config, settings), width, clip and clip.features)
+    base = language.load(settings.llm, config, settings)
+    leo = build(base, width, clip.features if clip else None)
     if previous:
         _start_from(leo, start, previous)
     feed = mixing.Feed(sets, settings, reader.prepare)
@@ -57,8 +58,8 @@ def train(run: runs.Run, settings: LeoSettings) -> None:
         tasks = ["caption", *["answer"] * bool(talks)]
         tasks += [task for name, task in ACTIONS.items() if name in settings.mix]
         model = {"checkpoint": FILE, "pointnet": POINTNET, "llm": settings.llm, "tasks": tasks}
-        model |= {"image_encoder": eyes, "clip": settings.clip}
-        run.describe(feed, schedule, {"scene_model": model})
+        frozen = {"image_encoder": eyes, "clip": settings.clip}
+        run.describe(feed, schedule, {"scene_model": {**model, **frozen}})
 
 
 def build(model: Any, image_features: int | None, clip_features: int | None = None) -> Leo:
@@ -74,15 +75,14 @@ def build(model: Any, image_features: int | None, clip_features: int | None = No
 
 def _start_from(leo: Leo, weights: checkpoints.Weights, source: str) -> None:
     """The projections of images and of CLIP stay new if the previous stage has none that fit."""
-    own = {name: x for name, x in leo.named_parameters() if x.requires_grad}
+    own = {name: x.detach() for name, x in leo.named_parameters() if x.requires_grad}
     new = checkpoints.split(own, "clip_proj.")[0]
     if checkpoints.size_of(weights, "img_proj.weight", source) != leo.img_proj.weight.shape:
         weights = weights | checkpoints.split(own, "img_proj.")[0]
     weights = new | weights
     checkpoints.check({name: x.shape for name, x in own.items()}, weights, source)
-    with torch.no_grad():
-        for name, parameter in own.items():
-            parameter.copy_(checkpoints.finite(weights[name], name, source))
+    for name, parameter in own.items():
+        parameter.copy_(checkpoints.finite(weights[name], name, source))
 
 
 def visual_tokens(

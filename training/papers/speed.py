@@ -87,15 +87,16 @@ def race(settings: LeoSettings, config: LlamaConfig, folder: Path, seed: int) ->
     plain = replace(settings, speed=replace(settings.speed, cache_gb=0, group_lengths=False))
     short = replace(settings.optimiser, steps=1, batch=settings.speed.micro_batch)
     timed("warm-up", replace(plain, optimiser=short), plain_losses)
+    peer = timed("plain", plain, plain_losses)
     seconds = {
-        "training_peer": timed("plain", plain, plain_losses),
         "training_cold": timed("cold", settings, ours),
         "training": timed("warm", settings, ours),
+        "training_unshared": timed("unshared", settings, partial(leo.losses, per_row=1)),
     }
     return {
-        "training_ratio": seconds["training_peer"] / seconds["training"],
-        "training_cold_ratio": seconds["training_peer"] / seconds["training_cold"],
+        **{f"{name}_ratio": peer / taken for name, taken in seconds.items()},
         **{f"{name}_samples_per_s": count / taken for name, taken in seconds.items()},
+        "training_peer_samples_per_s": count / peer,
     }
 
 
