@@ -8,6 +8,7 @@ import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
 from leo_ros.errors import ModelError
+from leo_ros.evaluation import generation
 from leo_ros.models.decoder import Decoder
 from leo_ros.models.generation import Generator, Search
 
@@ -95,6 +96,24 @@ def test_any_run_of_reads_gives_transformers_own_states(take, dtype, tolerance):
         else:
             ours, theirs = decoder.logits(decoder.read(x.to(dtype))), expected.logits[0]
         assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+def test_the_benchmark_has_both_models_write_every_token(monkeypatch):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "vocab_size": 999}
+    monkeypatch.setattr(generation, "SMALL", sizes | {"num_attention_heads": 2})
+    monkeypatch.setattr(generation, "PROMPTS", {"leo": (9, 3), "shapellm": (30, 3)})
+    monkeypatch.setattr(generation, "TOKENS", 4)
+    written = set()
+    for name in ("our_generate", "plain_generate"):
+
+        def counted(model, prompt, count, beams, name=name, write=getattr(generation, name)):  # noqa: B008
+            ids = write(model, prompt, count, beams)
+            written.add((name, count, torch.tensor(ids).numel()))
+
+        monkeypatch.setattr(generation, name, counted)
+    figures = generation.benchmark(episodes=1)
+    assert len(written) == 4 and all(count == length for _, count, length in written)
+    assert {"leo_first_token_ratio", "shapellm_tokens_ratio", "leo_further_ratio"} <= set(figures)
 
 
 def test_overflow_is_reported_and_forgotten():

@@ -213,9 +213,11 @@ def test_fewer_bits_are_the_merged_model_as_transformers_loads_it(
         logits = [model(inputs_embeds=prompt[None]).logits for model in (ours, theirs)]
         torch.testing.assert_close(*logits)
         assert small.answer("What is this?", SCENE)
-        decoder = small.generate.decoder
-        expected = theirs(inputs_embeds=prompts[0][None]).logits[0]
-        assert (decoder.logits(decoder.read(prompts[0])) - expected).norm() < 0.03 * expected.norm()
+        decoder, asked = small.generate.decoder, prompts[0][None]
+        exact = merged(inputs_embeds=asked.float()).logits
+        rounded = decoder.logits(decoder.read(asked[0])), theirs(inputs_embeds=asked).logits
+    own_error, their_error = ((x - exact).norm() for x in rounded)
+    assert own_error < 1.2 * their_error
 
 
 def test_action_tokens_are_the_papers():

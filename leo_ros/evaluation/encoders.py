@@ -119,10 +119,13 @@ def _compare(
         pieces = zip(*(x if isinstance(x, tuple) else [x] for x in results), strict=True)
         return [torch.cat(output).cpu().numpy() for output in pieces]
 
+    def ours() -> list[np.ndarray]:
+        return session(*fed(*arrays))
+
     plain = partial(eager, graph.module.eval().to(device), arrays)
-    rivals = {"ours": lambda: session(*fed(*arrays)), "peer": plain}
-    figures = versus(name, *measure(rivals, rounds, partial(time.sleep, _REST)).values())
-    figures[f"{name}_error"] = runtime.relative_error(rivals["ours"](), plain())
+    times = measure({"ours": ours, "peer": plain}, rounds, partial(time.sleep, _REST))
+    figures = versus(name, *times.values())
+    figures[f"{name}_error"] = runtime.relative_error(ours(), plain())
     if session.provider == runtime.CPU:
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
             eager((graph.folded or graph.module).to(device).requires_grad_(False), fed(*arrays))

@@ -11,6 +11,7 @@ non-negative floats sort as their bits do, so one integer comparison also settle
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -94,7 +95,7 @@ def _distance(cloud: np.ndarray, i: int, centre: tuple[float, float, float]) -> 
 
 
 @njit(inline="always")
-def _bits(distance: np.float32) -> np.int64:
+def _bits(distance: Any) -> np.int64:
     return np.int64(np.float32(distance).view(np.int32)) & _LOW
 
 
@@ -116,7 +117,7 @@ def _blocks(cloud: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scale = np.float32(0.999 * 2**depth / max(high - low, 1e-20))
         for i in range(size):
             place = (cloud[axis, i] - low) * scale
-            step = np.int32(place) & (1 << depth) - 1 if 0 < place < 64 else 0
+            step = int(place) & (1 << depth) - 1 if 0 < place < 64 else 0
             step = (step | step << 8) & 0xF00F
             step = (step | step << 4) & 0xC30C3
             cells[i] |= ((step | step << 2) & 0x249249) << axis
@@ -158,7 +159,7 @@ def _farthest(clouds: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
     precedence = np.empty_like(order)
     for rank, i in enumerate(order):
         precedence[i] = _LOW - rank
-    origin = (np.float32(0), np.float32(0), np.float32(0))
+    origin = _point(np.zeros((3, 1), np.float32), 0)
     for b, cloud in enumerate(clouds):
         index, points, boxes = _blocks(cloud)
         gaps, clearance = np.empty_like(index), np.empty(len(index), np.int64)
@@ -225,7 +226,7 @@ def _nearest(clouds: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
                             block[j] = _bits(_distance(points[k], j, centre)) << 32 | index[k, j]
                         for key in block:
                             keys[np.uint64(hits)] = key
-                            hits += 0 <= key >> 32 <= reach
+                            hits += int(0 <= key >> 32 <= reach)
             _smallest(keys, hits, best)
             reach = best[count - 1] >> 32
             for j in range(count):

@@ -85,8 +85,11 @@ def relative_error(actual: list[np.ndarray], expected: list[np.ndarray]) -> floa
 class Session:
     """One exported graph, ready to run. Calls are thread-safe."""
 
-    def __init__(self, folder: Path, settings: RuntimeSettings = DEFAULT) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, settings: RuntimeSettings = DEFAULT, threads: int | None = None
+    ) -> None:
+        """`threads` is how many share one call on the CPU; by default all."""
+        self.folder, self._threads = folder, threads or hardware.cpu_threads()
         wanted = providers(settings)
         try:
             self.graph = json.loads((folder / "graph.json").read_text())
@@ -165,7 +168,7 @@ class Session:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = hardware.cpu_threads()
+        options.intra_op_num_threads = self._threads
         # Threads spin within a run, as waking one takes longer than a small operator does.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # This falls back without raising, so the provider is checked afterwards.

@@ -18,7 +18,7 @@ from leo_ros.models.leo.scene_encoder import SceneEncoder, SpatialAttention
 
 
 def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(*weight.shape[::-1], device="meta")
+    layer = nn.Linear(weight.shape[1], len(weight), device="meta")
     layer.weight, layer.bias = (nn.Parameter(x.detach(), False) for x in (weight, bias))
     return layer
 
