@@ -17,7 +17,7 @@ from leo_ros.models.leo.config import SceneConfig
 from leo_ros.models.leo.query import GOALS, MOTIONS, Query
 from leo_ros.models.siglip import Siglip
 from leo_ros.perception import archive, object_map
-from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.graph import SceneGraph, specimen
 from leo_ros.perception.keyframes import Keyframes
 from leo_ros.perception.occupancy import Floor, Occupancy
 from leo_ros.perception.parts import Part
@@ -296,13 +296,13 @@ class Agent:
 
     def warm_up(self, perception: bool = True, model: bool = True) -> None:
         """Downloads, exports, compiles and loads now what would otherwise delay the first call."""
-        self.recogniser.logits([])
+        self.recogniser.logits(specimen().objects)
         if perception:
             object_map.warm_up()
             self.recogniser.model.tower("image")
         if model:
             self.recogniser.model.tower("text")
-            self.ask("What do you see?", Scene(), conversation=None)
+            self.ask("What do you see?", specimen(), conversation=None)
 
     @cached_property
     def nano(self) -> NanoRunner:

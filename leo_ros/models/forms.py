@@ -25,7 +25,7 @@ def forms(objects: Sequence[SceneObject]) -> Forms:
         axes = Rotation.from_quat(np.array([item.orientation for item in objects])).as_matrix()
         boxes = np.array([(item.center, item.size) for item in objects], float)
         for i, item in enumerate(objects):
-            found[i] = _form(np.ascontiguousarray(item.points, np.float32), boxes[i], axes[i])
+            found[i] = _form(np.array(item.points, np.float32, order="C"), boxes[i], axes[i])
     return Forms(*found.T)
 
 

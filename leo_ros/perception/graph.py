@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from scipy.spatial.transform import Rotation
 
-from leo_ros.perception.scene import Scene
+from leo_ros.perception.scene import Scene, SceneObject
 
 DIRECTIONS = {
     "left": np.array([0.0, 1.0]),
@@ -60,9 +60,9 @@ class SceneGraph:
     def held(self) -> np.ndarray:
         """i is in or on j, directly or in a stack."""
         over = self._others & (self.distances < self.bulk / 2)
-        view = np.ascontiguousarray(self.scene.viewpoint, float)
+        view = np.array(self.scene.viewpoint, float, order="C")
         for j in np.flatnonzero(over.any(axis=0)).tolist():
-            points = np.ascontiguousarray(self.objects[j].points, np.float32)
+            points = np.array(self.objects[j].points, np.float32, order="C")
             _keep_covered(over, j, points, view, self.centers)
         rise = self.bottoms[:, None] - self.tops
         higher = self.centers[:, None, 2] > self.centers[:, 2]
@@ -128,6 +128,17 @@ class SceneGraph:
             for i, j in pairs
             if j is not None
         ]
+
+
+def specimen() -> Scene:
+    """One box in another. A question about them runs each kernel that answering needs."""
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T - 0.5
+    center, upright = np.array([1.0, 0, 0]), np.array([0.0, 0, 0, 1])
+    boxes = (
+        SceneObject(id, center, np.full(3, edge), upright, center + edge * corners)
+        for id, edge in ((1, 0.2), (2, 0.1))
+    )
+    return Scene(tuple(boxes))
 
 
 @njit(cache=True, nogil=True)
