@@ -1,5 +1,6 @@
 """Fixtures that all tests share, and how the tests are shared out among pytest-xdist's workers."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -23,6 +24,10 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: (*FIRST, group(item)).index(group(item)))
         for item in items:
             item.add_marker(pytest.mark.xdist_group(group(item)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would search all that the libraries made on import.
 
 
 def group(item):

@@ -149,3 +149,10 @@ def test_a_played_cloud_arrives_unchanged(tmp_path):
             frame = probe_camera(10, **perception.parameters)
     assert frame.points.tolist() == [[0.5, 0, 1], [0, -0.25, 2]]
     assert frame.colors.tolist() == [[255, 0, 0], [0, 0, 255]]
+
+
+def test_a_stalled_node_counts_its_missed_ticks(client):
+    calls = []
+    client.node.every(0.02, lambda: calls.append(time.sleep(0.2 * (not calls))))
+    client.until(lambda: len(calls) > 1, "a second tick")
+    assert client.node.missed_ticks >= 9
