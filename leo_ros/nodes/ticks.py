@@ -41,6 +41,8 @@ def benchmark(episodes: int = 250, seed: int = 0, profile: str = "nano") -> dict
         driving.clear()
         questions = cycle((CAPTION, COUNT))
         while time.monotonic() < start + episodes * TICK:
+            if goal.done():
+                goal = client.set_off(_GOAL).get_result_async()
             answers.append(elapsed_ms(lambda: answered(client.ask(next(questions)))))
         missed = _missed(client) - before
         peak = peak_mb(processes.running["drive"].pid)
