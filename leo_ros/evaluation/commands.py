@@ -44,7 +44,7 @@ def benchmark(episodes: int = 2, seed: int = 0, profile: str = "nano") -> dict[s
             clip = workloads.sweep(seed, count, camera, min(frames, 5))
             table = record(clip, frames, Path(folder, f"{size}-table"))
             oven = record(workloads.microwave(seed, camera), frames, Path(folder, f"{size}-oven"))
-            requests = {
+            requests: dict[str, list[object]] = {
                 "segment": [table],
                 "ask": [table, CAPTION],
                 "act": [table, workloads.instruction(seed, count)],

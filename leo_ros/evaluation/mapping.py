@@ -39,7 +39,7 @@ def benchmark(data: Path | None = None, episodes: int = 100, seed: int = 0) -> d
     clips = {"small": sweep(seed, 5, QVGA), "desk": desk(data, seed), "large": sweep(seed, 20, HD)}
     if data:
         clips["cabinet"] = list(read(data / "rooms/tum_fr3_cabinet"))
-    figures = {}
+    figures: dict[str, float] = {}
     for name, clip in clips.items():
         figures |= _updates(clip, episodes).figures(f"{name}_update")
         figures[f"{name}_update_floor_ms"] = frame_floor_ms(clip[0])

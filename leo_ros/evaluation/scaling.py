@@ -54,7 +54,7 @@ def benchmark(episodes: int = 3, seed: int = 0, profile: str = "nano") -> dict[s
         "objects": lambda times: _mapping(agent, _blocks(10 * times)),
         "question": question,
     }
-    figures = {}
+    figures: dict[str, float] = {}
     for name, case in cases.items():
         one, ten = measure({"1x": case(1), "10x": case(10)}, episodes).values()
         figures |= one.figures(f"scale_{name}_1x") | ten.figures(f"scale_{name}_10x")

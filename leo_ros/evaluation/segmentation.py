@@ -105,7 +105,8 @@ def _compare(name: str, samples: list[tuple[Frame, np.ndarray]]) -> dict[str, fl
         frames = (replace(frame) for frame, _ in cycle(samples))  # Without what a frame caches.
         return lambda: found[key].append(methods[key](next(frames)))
 
-    figures = compare(name, *map(on_each_frame, methods), len(samples))
+    ours, peer = map(on_each_frame, methods)
+    figures = compare(name, ours, peer, len(samples))
     for key, results in found.items():
         pairs = zip(results, samples, strict=False)
         figures[f"{key}_f"] = float(np.mean([overlap(ids, truth)[0] for ids, (_, truth) in pairs]))

@@ -61,5 +61,6 @@ def benchmark(episodes: int = 250, seed: int = 0, profile: str = "nano") -> dict
 def _missed(client: Client) -> int:
     """As the base node's next diagnostic counts them."""
     client.diagnostics.clear()
-    status = client.until(lambda: client.diagnostics.get("/leo_base: base"), "the base's report")
+    client.until(lambda: "/leo_base: base" in client.diagnostics, "the base's report")
+    status = client.diagnostics["/leo_base: base"]
     return next(int(item.value) for item in status.values if item.key == "missed_ticks")
