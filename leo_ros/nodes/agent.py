@@ -20,7 +20,7 @@ from leo_ros.agent import Agent, Answer, check_text
 from leo_ros.errors import InputError, ModelError
 from leo_ros.models import runtime
 from leo_ros.nodes import arm_messages, convert, navigation, part_messages
-from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, latched, run
+from leo_ros.nodes.base import ERROR, OK, REQUESTS, WARN, BaseNode, Health, Jobs, latched, run
 from leo_ros.nodes.handling import Handling
 from leo_ros.nodes.markers import part_markers
 from leo_ros.nodes.part_input import PartInput
@@ -79,10 +79,10 @@ class AgentNode(BaseNode):
                 self, settings, self._agent, self._scenes, transforms
             )
             checks["base"] = self._base_health
+        options: dict[str, Any] = {"callback_group": group}
+        options |= {f"{x}_service_qos_profile": REQUESTS for x in ("goal", "result", "cancel")}
         self._servers = [
-            ActionServer(
-                self, kind, name, serve, cancel_callback=self._on_cancel, callback_group=group
-            )
+            ActionServer(self, kind, name, serve, cancel_callback=self._on_cancel, **options)
             for kind, name, serve in [
                 (Manipulate, "leo/manipulate", self._on_manipulate),
                 (Navigate, "leo/navigate", self._on_navigate),

@@ -37,6 +37,8 @@ Health = tuple[bytes, str, dict[str, Any]]
 """A diagnostic level, its message, and figures."""
 WIND_DOWN = 2.0
 """The most seconds for `BaseNode.wind_down`."""
+REQUESTS = QoSProfile(depth=400)
+"""Of services and clients. With the usual ten, a burst would lose requests and replies."""
 
 
 def latched(depth: int = 1) -> QoSProfile:
@@ -52,6 +54,13 @@ class BaseNode(Node):
     def wind_down(self) -> bool:
         """Called, while the node still spins, from a signal until it says that it may end."""
         return True
+
+    def create_service(self, *arguments: Any, **options: Any) -> Any:
+        return super().create_service(*arguments, **{"qos_profile": REQUESTS, **options})
+
+    def create_client(self, *arguments: Any, **options: Any) -> Any:
+        """A client's queue also takes the replies to all other clients of its service."""
+        return super().create_client(*arguments, **{"qos_profile": REQUESTS, **options})
 
     def read_settings(self, kind: type[T]) -> T:
         """Declares a read-only parameter for each field of a settings class."""

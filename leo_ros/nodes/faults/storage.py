@@ -46,7 +46,8 @@ def damaged_map(rig: CameraRig) -> None:
 
 
 def damaged_weights(rig: CameraRig) -> None:
-    weights = shutil.copytree(load_profile(rig.arguments["profile"]).acting, rig.folder / "weights")
+    weights = rig.folder / "weights"
+    shutil.copytree(load_profile(rig.arguments["profile"]).acting, weights)
     (profile := rig.folder / "damaged.yaml").write_text(yaml.safe_dump({"acting": "weights"}))
     rig.kill("agent")
     with _cut_short(weights / "nano.safetensors"):
