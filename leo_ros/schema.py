@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import MISSING
+from itertools import chain
 from pathlib import Path
 from typing import (
     Annotated,
@@ -25,11 +26,14 @@ import yaml
 
 from leo_ros.errors import InputError
 from leo_ros.models.specs import HUB, Source
+from leo_ros.sensors.checks import content
 
 T = TypeVar("T")
 MAX_BYTES = 100_000
 MAX_ITEMS = 2000
 """Of one list or mapping."""
+MAX_VALUES = 200_000
+"""Of a file, with its aliases written out."""
 _TRUTH = {"true": True, "false": False, "yes": True, "no": False, "on": True, "off": False}
 
 
@@ -49,9 +53,18 @@ class Section(dict[Any, Any]):
 
 
 class _Loader(yaml.SafeLoader):
-    def __init__(self, content: bytes) -> None:
-        super().__init__(content)
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
         self.buffer = self.buffer.replace("\xa0", " ")  # As pasted from a web page.
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        waiting = [node]
+        for each in waiting:
+            if not isinstance(each, yaml.ScalarNode):
+                waiting += chain(*each.value) if isinstance(each, yaml.MappingNode) else each.value
+            if len(waiting) > MAX_VALUES:
+                raise InputError(f"it holds over {MAX_VALUES:,} values, the limit.")
+        return super().construct_document(node)
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         super().flatten_mapping(node)
@@ -95,10 +108,9 @@ def naming(what: str) -> Iterator[None]:
 
 def read_settings(path: Path, as_text: bool = False, limit: int = MAX_BYTES) -> dict[str, Any]:
     """Raises InputError or OSError. `as_text` leaves every value for `convert`."""
-    if path.stat().st_size > limit:
-        raise InputError(f"it is larger than {limit // 1000} kB, the limit.")
+    data = content(path, limit)
     try:
-        values = yaml.load(path.read_bytes(), _TextLoader if as_text else _Loader)
+        values = yaml.load(data, _TextLoader if as_text else _Loader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         where = f"line {mark.line + 1} is" if mark else "it is"
@@ -109,6 +121,10 @@ def read_settings(path: Path, as_text: bool = False, limit: int = MAX_BYTES) -> 
         raise InputError(f"it is not text in UTF-8 ({error.reason}).") from error
     except RecursionError:
         raise InputError("it is nested too deeply.") from None
+    except InputError:
+        raise
+    except Exception as error:  # Such as the date 2027-13-45, or a value that belies its !!tag.
+        raise InputError(f"a value cannot be read ({error}). Put text in quotes.") from error
     if not isinstance(values, dict):
         raise InputError("expected lines of the form 'key: value'.")
     return values
@@ -183,6 +199,8 @@ def convert(hint: Any, value: Any, key: str, folder: Path = Path()) -> Any:
         raise InputError(f"'{key}' takes a single value.")
     if not (text := "" if value is None else str(value).strip()):
         raise InputError(f"'{key}' is empty.")
+    if "\0" in text:
+        raise InputError(f"'{key}' holds a null character.")
     hint, limits = options if get_origin(hint) is Annotated else (hint, None)
     if hint in (int, float):
         return _number(hint, text, key, limits)

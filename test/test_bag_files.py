@@ -186,6 +186,13 @@ def test_a_message_that_cannot_be_read_is_left_out(tmp_path, caplog):
     assert "are damaged" in caplog.text and "1 of 2 frames are unusable" in caplog.text
 
 
+def test_a_damaged_compressed_message_costs_only_its_own_frame(tmp_path, caplog):
+    file = write(tmp_path / "run", "SQLITE3-MESSAGE", range(3))
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("UPDATE messages SET data = substr(data, 1, 99) WHERE id = 4")
+    assert numbers(file) == [0, 2] and "are damaged" in caplog.text
+
+
 @pytest.mark.parametrize("name", ["realsense_depth_color.bag", "nebula_vlp16_ros2/*.db3"])
 def test_real_files_read_alike_with_and_without_their_index(shared_data, name):
     (file,) = (shared_data / "bags").glob(name)

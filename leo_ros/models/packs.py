@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
+from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
@@ -20,6 +24,8 @@ from leo_ros.models.sources import HUB, locate
 from leo_ros.models.speaker import Speaker
 
 FORMAT = "1"
+MAX_SIZE = 100_000
+"""Of any whole number in a configuration."""
 Config = TypeVar("Config")
 Model = TypeVar("Model", bound=Speaker)
 _BASE_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
@@ -64,9 +70,41 @@ def read(path: Path, kind: type[Config]) -> tuple[Config, Weights]:
     if header.get("format") != FORMAT:
         raise ModelError(f"{path} has format {header.get('format')}; this release reads {FORMAT}.")
     try:
-        return TypeAdapter(kind).validate_json(header.get("config", "")), weights
-    except ValidationError as error:
+        json.loads(config := header.get("config", ""), parse_int=_check_size)
+        return TypeAdapter(kind).validate_json(config), weights
+    except (ValueError, RecursionError) as error:
         raise ModelError(f"{path} has a damaged configuration: {error}") from error
+
+
+def _check_size(digits: str) -> None:
+    if not 0 <= int(digits) <= MAX_SIZE:
+        raise ValueError(f"a size of {digits[:20]} is not from 0 to {MAX_SIZE:,}")
+
+
+class _Budget(TorchFunctionMode):
+    """Counts each new tensor of this thread, before it takes memory."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self._tensors, self._values = 2 * len(weights), 2 * sum(map(torch.numel, weights.values()))
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if args and func in (torch.empty, torch.zeros, torch.ones, torch.randn):
+            self._tensors -= 1
+            self._values -= torch.empty(*args, device="meta").numel()
+            if min(self._tensors, self._values) < 0:
+                raise ValueError("its configuration is of a far larger model than its tensors")
+        return func(*args, **kwargs or {})
+
+
+@contextmanager
+def building(weights: Weights, path: Path) -> Iterator[None]:
+    """Within, a model is made from a file's configuration, and may not outgrow that file."""
+    try:
+        with _Budget(weights):
+            yield
+    except (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError) as error:
+        raise ModelError(f"{path} does not fit the model: {error}") from error
 
 
 def fill(model: Model, weights: Weights, lora: LoraConfig | None, path: Path) -> Model:

@@ -66,7 +66,7 @@ def load(folder: Path) -> dict[str, Thing]:
             header = file.metadata()
             if header["format"] != FORMAT:
                 raise ModelError(f"{path} has format {header['format']}; this release reads 1.")
-            return {
+            found = {
                 str(name): Thing(
                     file.get_tensor(f"{number}.examples").reshape(-1, siglip.WIDTH),
                     file.get_tensor(f"{number}.probe").reshape(siglip.WIDTH + 1),
@@ -74,8 +74,14 @@ def load(folder: Path) -> dict[str, Thing]:
                 )
                 for number, name in enumerate(json.loads(header["names"]))
             }
-    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+    except ModelError:
+        raise
+    except Exception as error:  # safetensors, NumPy and json each fail in several ways.
         raise ModelError(f"{path} is damaged: {error}") from error
+    for name, thing in found.items():
+        if not (words(name) and all(x.size and np.isfinite(x).all() for x in vars(thing).values())):
+            raise ModelError(f"{path} is damaged: {name[:80]!r} is empty, or holds NaN.")
+    return found
 
 
 class TaughtRecogniser(Recogniser):

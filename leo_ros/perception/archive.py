@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -15,11 +15,14 @@ from typing import Any
 import numpy as np
 
 from leo_ros.errors import InputError
+from leo_ros.perception.archive_checks import check
 from leo_ros.perception.occupancy import Floor
 from leo_ros.perception.scene import View
 
 FORMAT, VERSION = "leo_ros.map", 1
-MAX_BYTES = 4 * 2**30
+MAX_BYTES, MAX_ARRAY, MAX_HEADER = 4 << 30, 64 << 20, 16 << 20
+"""Unpacked. The largest array is the floor, and the header of a full map has about 2 MB."""
+_Take = Callable[[str], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +86,7 @@ def save(path: str | os.PathLike[str], objects: SavedObjects, floor: Floor) -> N
     content = {"format": FORMAT, "version": VERSION, "map": objects, "floor": floor}
     header = json.dumps(content, default=encode)
     if path.exists() and path.stat().st_size:
-        _read(path, lambda archive: None)
+        _read(path, lambda *_: None)
     try:
         with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
             with (draft := Path(scratch) / "map").open("wb") as file:
@@ -96,32 +99,49 @@ def save(path: str | os.PathLike[str], objects: SavedObjects, floor: Floor) -> N
 
 
 def load(path: str | os.PathLike[str]) -> tuple[SavedObjects, Floor]:
-    def parse(archive: Any) -> Any:
+    def parse(header: bytes, take: _Take) -> Any:
         def decode(item: dict[str, Any]) -> Any:
             if "array" in item:
-                return archive[item["array"]]
-            return _RECORDS[item.pop("record")](**item) if "record" in item else item
+                return take(item["array"])
+            if (record := item.pop("record", None)) is None:
+                return item
+            check(record, item, _RECORDS)
+            return _RECORDS[record](**item)
 
-        content = json.loads(archive["header"].tobytes(), object_hook=decode)
+        content = json.loads(header, object_hook=decode)
+        if (type(content["map"]), type(content["floor"])) != (SavedObjects, Floor):
+            raise ValueError("it lacks its objects or its floor")
         return content["map"], content["floor"]
 
     return _read(Path(path).expanduser(), parse)
 
 
-def _read(path: Path, parse: Callable[[Any], Any]) -> Any:
+def _read(path: Path, parse: Callable[[bytes, _Take], Any]) -> Any:
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            assert archive.zip is not None
-            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+        with zipfile.ZipFile(path) as archive:
+            members = {member.filename: member for member in archive.infolist()}
+            sizes = [member.file_size for member in members.values()]
+            if sum(sizes) > MAX_BYTES:
                 raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GB, the limit.")
-            header = json.loads(archive["header"].tobytes())
+            if max(sizes) > MAX_ARRAY or members["header.npy"].file_size > MAX_HEADER:
+                raise InputError(f"{path} has a member that is over the limit of its size.")
+
+            def take(name: str) -> np.ndarray:
+                member = members.pop(f"{name}.npy")  # Each once, so the sum above is the most.
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise ValueError(f"{member.filename} has an unknown compression")
+                with archive.open(member) as file:
+                    return np.lib.format.read_array(io.BytesIO(file.read(member.file_size)))
+
+            text = take("header").tobytes()
+            header = json.loads(text)
             if (header["format"], header["version"]) != (FORMAT, VERSION):
                 found = f"{header['format']} {header['version']}"
                 raise InputError(f"{path} is {found}; this release reads {FORMAT} {VERSION}.")
-            return parse(archive)
+            return parse(text, take)
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+    except Exception as error:  # zipfile, NumPy and json each fail in several ways.
         raise InputError(f"{path} is not a map, or is damaged: {error}") from error

@@ -9,7 +9,9 @@ from pathlib import Path
 import yaml
 
 from leo_ros.errors import InputError
+from leo_ros.sensors import checks
 
+MAX_METADATA = 4 * 10**6
 _NAME = re.compile(r"(?is)(.*?)(_[\d-]{19})?(_\d+)?\.(mcap|db3|bag)(\.zstd|\.active)?")
 """The parts of a split bag differ in their number, and under ROS 1 in their date."""
 
@@ -28,8 +30,10 @@ def bag_files(path: Path) -> tuple[list[Path], list[str]]:
     if not path.is_dir():
         return bag_files(path.parent) if path.name == "metadata.yaml" else ([path], [])
     parts, listed = _parts(path), []
-    with suppress(OSError, yaml.YAMLError, LookupError, TypeError):
-        about = yaml.safe_load((path / "metadata.yaml").read_bytes())["rosbag2_bagfile_information"]
+    with suppress(OSError, yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
+        # This loader leaves every value text, and expands no merge keys.
+        content = yaml.load(checks.content(path / "metadata.yaml", MAX_METADATA), yaml.BaseLoader)
+        about = content["rosbag2_bagfile_information"]
         listed = [Path(name).name.removesuffix(".zstd") for name in about["relative_file_paths"]]
     # A player leaves a plain copy beside each compressed file. It sorts first.
     files = {file.name.removesuffix(".zstd"): file for file in reversed(parts)}

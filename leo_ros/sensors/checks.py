@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,15 @@ MAX_COORDINATE = 10_000.0
 def size(count: int, what: str) -> None:
     if count > MAX_POINTS:
         raise InputError(f"{what} has {count:,} points; the limit is {MAX_POINTS:,}")
+
+
+def content(path: Path, limit: int) -> bytes:
+    """A file's bytes. A pipe or a device states no size, so at most a megabyte of it is read."""
+    with path.open("rb") as file:
+        most = min(path.stat().st_size or 10**6, limit)
+        if path.stat().st_size > limit or len(data := file.read(most + 1)) > most:
+            raise InputError(f"it is larger than {most // 1000:,} kB, the limit.")
+    return data
 
 
 def depth(value: ArrayLike) -> np.ndarray:
@@ -50,7 +60,7 @@ def intrinsics(value: ArrayLike) -> np.ndarray:
     if K.shape not in ((3, 3), (9,)):
         raise InputError(f"the intrinsics K must be 3x3, not of shape {K.shape}")
     K = K.reshape(3, 3)
-    if not (np.isfinite(K).all() and K[0, 0] > 0 and K[1, 1] > 0):
+    if not ((abs(K) < 1e9).all() and K[0, 0] > 1e-3 and K[1, 1] > 1e-3):
         raise InputError(
             f"the intrinsics are unusable (fx={K[0, 0]:g}, fy={K[1, 1]:g}, cx={K[0, 2]:g}, "
             f"cy={K[1, 2]:g}); is the camera calibrated?"
@@ -102,6 +112,8 @@ def cloud(value: ArrayLike, rgb: ArrayLike | None) -> tuple[np.ndarray, np.ndarr
     if raw.ndim not in (2, 3) or raw.shape[-1] != 3:
         raise InputError(f"a cloud must have shape (N, 3) or (H, W, 3), not {raw.shape}")
     size(math.prod(raw.shape[:-1]), "the cloud")
+    with np.errstate(over="ignore"):
+        raw = raw.astype(np.float32, copy=False)
     x, y, z = np.moveaxis(raw, -1, 0)
     valid = np.isfinite(x) & np.isfinite(y) & np.isfinite(z)
     organised = raw.ndim == 3 and min(raw.shape[:2]) > 1
@@ -112,8 +124,8 @@ def cloud(value: ArrayLike, rgb: ArrayLike | None) -> tuple[np.ndarray, np.ndarr
     _check_metres(raw.reshape(-1, 3)[_sample(np.flatnonzero(valid))])
     color = colors(rgb, valid.shape)
     if not organised:
-        return raw[valid].astype(np.float32, copy=False), None if color is None else color[valid]
-    xyz = raw.astype(np.float32, order="C")
+        return raw[valid], None if color is None else color[valid]
+    xyz = raw.copy()
     xyz[~valid] = np.nan
     return xyz, color
 

@@ -14,6 +14,11 @@ from leo_ros.sensors import checks
 
 Cloud = tuple[np.ndarray, np.ndarray | None]
 HEADER_BYTES = 65536
+MAX_BYTES = 4 * 10**9
+MAX_VALUES = 10_000
+"""Of one point of a PCD file. PCL's longest descriptors have about 2,000."""
+_LZF_RATIO = 100
+"""More than LZF can compress by."""
 _PLY_TYPES = {
     1: b"char uchar int8 uint8",
     2: b"short ushort int16 uint16",
@@ -44,9 +49,10 @@ def read_pcd(path: Path) -> Cloud:
     """The points as stored. VIEWPOINT is a hint for viewers, not a pose, and is not applied."""
     from pypcd4 import PointCloud
 
-    count = _stated_points(path, rb"^POINTS\s+(\d+)")
+    _stated_points(path, rb"^POINTS\s+(\d+)")
     # The library refuses the version numbers before 0.7, whose layout is the same.
-    data = re.sub(rb"(?m)^VERSION.*\n", b"", path.read_bytes(), count=1)
+    data = re.sub(rb"(?m)^VERSION.*\n", b"", checks.content(path, MAX_BYTES), count=1)
+    count = _check_pcd(data)
     if re.search(rb"(?m)^DATA\s+ascii", data[:HEADER_BYTES]):
         data = b"\n".join(map(b" ".join, _retyped([line.split() for line in data.splitlines()])))
     cloud = PointCloud.from_fileobj(io.BytesIO(data))  # type: ignore[arg-type]
@@ -60,7 +66,7 @@ def read_ply(path: Path) -> Cloud:
     from trimesh.exchange.ply import load_ply
 
     count = _stated_points(path, rb"^element\s+vertex\s+(\d+)")
-    file = io.BytesIO(_only_vertices(path.read_bytes(), count))
+    file = io.BytesIO(_only_vertices(checks.content(path, MAX_BYTES), count))
     mesh = load_ply(file, fix_texture=False, skip_materials=True)
     vertices, colors = mesh.get("vertices", np.empty((0, 3))), mesh.get("vertex_colors")
     if any(values is not None and values.dtype == object for values in (vertices, colors)):
@@ -68,6 +74,25 @@ def read_ply(path: Path) -> Cloud:
     if colors is not None and colors.dtype.kind == "u" and colors.max(initial=0) > 255:
         colors = colors >> 8  # Converted from LAS, which has 16 bits.
     return _complete(vertices, count), colors
+
+
+def _check_pcd(data: bytes) -> int:
+    """The number of points. The library allocates whatever the header promises."""
+    from pypcd4 import Encoding, MetaData
+
+    if not (end := re.search(rb"(?m)^[ \t]*DATA.*\n", data[:HEADER_BYTES])):
+        raise InputError("its header is truncated")
+    lines = [line.strip() for line in data[: end.end()].decode().split("\n")]
+    stated = MetaData.parse_header([line for line in lines if line and line[0] != "#"][:10])
+    checks.size(stated.points, "the cloud")
+    if sum(stated.count) > MAX_VALUES:
+        raise InputError(f"a point has {sum(stated.count):,} values; the limit is {MAX_VALUES:,}")
+    promised = stated.points * stated.build_dtype().itemsize
+    if stated.data not in (Encoding.ASCII, Encoding.BINARY):
+        promised = max(promised, int.from_bytes(data[end.end() + 4 : end.end() + 8], "little"))
+    if promised > _LZF_RATIO * len(data):
+        raise InputError(f"damaged or truncated: its header promises {promised:,} bytes")
+    return stated.points
 
 
 def _retyped(lines: list[list[bytes]]) -> list[list[bytes]]:

@@ -17,6 +17,9 @@ from leo_ros.sensors.bag_files import looks_like_bag
 from leo_ros.sensors.cloud_files import READERS
 from leo_ros.sensors.frame import Frame
 
+MAX_JSON, MAX_IMAGE = 10**7, 10**9
+"""Bytes of a file."""
+
 
 def read(path: str | os.PathLike[str], **choice: str) -> Iterator[Frame]:
     """Iterate a frame folder, a PCD or PLY file, a folder of those, or a bag.
@@ -97,9 +100,11 @@ def _read_frame(path: Path) -> Frame:
 
 def _read_folder(folder: Path) -> Frame:
     with reading(folder / "frame.json"):
-        meta = json.loads((folder / "frame.json").read_bytes())
+        meta = json.loads(checks.content(folder / "frame.json", MAX_JSON))
         K = _intrinsics(meta)
         stamp = None if meta.get("timestamp") is None else float(meta["timestamp"])
+        if not np.isfinite(stamp or 0):
+            raise InputError(f"the timestamp is {stamp}")
     with reading(folder / "depth.png"):
         depth = _image(folder / "depth.png")
         if depth.ndim != 2 or depth.dtype.itemsize == 1:
@@ -134,8 +139,6 @@ def _intrinsics(meta: object) -> np.ndarray:
 
 
 def _image(path: Path, mode: str | None = None) -> np.ndarray:
-    from PIL import Image
+    from leo_ros.sensors import pictures
 
-    with Image.open(path) as image:
-        checks.size(image.width * image.height, "the image")
-        return np.asarray(image.convert(mode) if mode else image)
+    return pictures.decode(checks.content(path, MAX_IMAGE), mode)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import struct
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from leo_ros.errors import InputError
-from leo_ros.sensors import checks, rvl
+from leo_ros.sensors import checks, pictures, rvl
 from leo_ros.sensors.cloud_files import Cloud, from_records
 
 LAYOUTS = {
@@ -76,9 +74,11 @@ def color(image: Any) -> np.ndarray:
     """(H, W, 3) RGB."""
     if _is_compressed(image):
         if (name := encoding(image)).startswith("bayer") and name in TO_RGB:
-            return _to_rgb(_decompress(image.data, "L"), name)
+            return _to_rgb(pictures.decode(image.data, "L"), name)
         # OpenCV takes any three channels for BGR, so RGB that it was handed is stored swapped.
-        return _decompress(image.data, "RGB")[..., :: -1 if "compressed rgb" in image.format else 1]
+        return pictures.decode(image.data, "RGB")[
+            ..., :: -1 if "compressed rgb" in image.format else 1
+        ]
     pixels = _pixels(image, tuple(TO_RGB), "colour")
     if pixels.shape[2:] == (2,) and image.width % 2:
         raise InputError(f"a {image.encoding} image cannot have the odd width {image.width}")
@@ -103,18 +103,13 @@ def cloud(message: Any) -> Cloud:
     _check_size(message, message.row_step, message.point_step, "cloud")
     order = ">" if message.is_bigendian else "<"
     fields = {field.name: field for field in message.fields if field.datatype in FIELD_TYPES}
-    try:
-        dtype = np.dtype(
-            {
-                "names": list(fields),
-                "formats": [order + FIELD_TYPES[field.datatype] for field in fields.values()],
-                "offsets": [field.offset for field in fields.values()],
-                "itemsize": message.point_step,
-            }
-        )
-    except ValueError as error:
-        raise InputError(f"the cloud's fields do not fit its point_step: {error}") from error
-    shape, strides = (message.height, message.width), (message.row_step, message.point_step)
+    formats = [np.dtype(order + FIELD_TYPES[field.datatype]) for field in fields.values()]
+    offsets, step = [field.offset for field in fields.values()], message.point_step
+    # NumPy's own check overflows near 2**31, and the process then reads outside the message.
+    if any(at + kind.itemsize > step for at, kind in zip(offsets, formats, strict=True)):
+        raise InputError(f"the cloud's fields do not fit its point_step of {step}")
+    dtype = np.dtype({"names": [*fields], "formats": formats, "offsets": offsets, "itemsize": step})
+    shape, strides = (message.height, message.width), (message.row_step, step)
     return from_records(np.ndarray(shape, dtype, message.data, strides=strides))
 
 
@@ -154,21 +149,12 @@ def _check_size(message: Any, row_bytes: int, item_bytes: int, what: str) -> Non
         )
 
 
-def _decompress(data: Any, mode: str | None = None) -> np.ndarray:
-    try:
-        with Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "TIFF"]) as image:
-            checks.size(image.width * image.height, "the image")
-            return np.asarray(image.convert(mode) if mode else image)
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"the compressed image is damaged or truncated ({error})") from error
-
-
 def _compressed_depth(image: Any) -> np.ndarray:
     """A 16-bit PNG or RVL. compressedDepth puts 12 bytes first, and stores a float's inverse."""
     has_header = "compressedDepth" in image.format
     inverse = has_header and encoding(image) == "32FC1"
     data = memoryview(image.data)[12 * has_header :]
-    values = rvl.decode(data) if "rvl" in image.format else _decompress(data)
+    values = rvl.decode(data) if "rvl" in image.format else pictures.decode(data)
     if values.ndim != 2 or values.dtype.itemsize == 1:
         raise InputError(f"depth in the format {image.format[:40]!r} has no 16-bit values")
     if not inverse:

@@ -15,6 +15,8 @@ from leo_ros.sensors import checks, messages
 
 BROWN_MODELS = ("", "plumb_bob", "rational_polynomial", "brown conrady")
 FISHEYE_MODELS = ("equidistant", "fisheye")
+MAX_SIDE = 32_766
+"""OpenCV's limit."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ def warp(image: np.ndarray, source: Lens, target: Lens) -> np.ndarray:
     """The image as `target` sees it from the same place. Depths and ids are never blended."""
     if source == target:
         return image
+    if max(*image.shape, target.width, target.height) > MAX_SIDE:
+        raise InputError(f"an image to resample may be at most {MAX_SIDE:,} pixels wide and high")
     if image.ndim == 3:
         return cv2.remap(
             image, *_maps(source, target), cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE

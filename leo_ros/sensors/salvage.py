@@ -25,6 +25,10 @@ else:
     from backports import zstd
 
 MAX_RECORD = 1 << 30
+"""Bytes of one message or chunk, unpacked."""
+MAX_IN_CHUNK = 1_000_000
+"""Records."""
+_LZ4_RATIO = 256
 _DECOMPRESSORS: dict[bytes, Any] = {
     b"zstd": zstd.ZstdDecompressor,
     b"lz4": lz4.frame.LZ4FrameDecompressor,
@@ -48,7 +52,7 @@ Entry = tuple[int, int, bytes]
 """A message: its channel's id, the nanoseconds at which it was recorded, and its bytes."""
 Declared = dict[Any, Any]
 """Channels by their id."""
-Parser = Callable[[BinaryIO, Declared], Iterator[Entry]]
+Parser = Callable[..., Iterator[Entry]]
 
 
 class Written(io.BufferedReader):
@@ -69,9 +73,10 @@ class Written(io.BufferedReader):
         return super().read(left if size is None or size < 0 else min(size, left))
 
 
-def mcap_record(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
+def mcap_record(file: BinaryIO, declared: Declared, nested: bool = False) -> Iterator[Entry]:
     kind, length = _unpack(file, "<BQ")
-    if kind in (0, 2, 15):  # Unwritten space, the footer, and the end of the data.
+    # Unwritten space, the footer, the end of the data, and a chunk within a chunk.
+    if kind in (0, 2, 15) or (nested and kind == 6):
         raise EOFError
     record = io.BytesIO(file.read(min(length, MAX_RECORD)) if kind == 6 else _take(file, length))
     if kind == 3:
@@ -87,20 +92,24 @@ def mcap_record(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
     elif kind == 6:
         _, _, size, checksum = _unpack(record, "<QQQI")
         compression, _ = _sized(record), _take(record, 8)
-        chunk = _inflate(record.read(), compression, size)
+        chunk = inflate(record.read(), compression, size)
         if len(chunk) < size or checksum in (0, zlib.crc32(chunk)):
             yield from _within(chunk, mcap_record, declared)
 
 
-def ros1_record(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
-    header, (length,) = _fields(_sized(file)), _unpack(file, "<I")
+def ros1_header(file: BinaryIO) -> dict[str, bytes]:
+    return _fields(_sized(file))
+
+
+def ros1_record(file: BinaryIO, declared: Declared, nested: bool = False) -> Iterator[Entry]:
+    header, (length,) = ros1_header(file), _unpack(file, "<I")
     try:
-        if header["op"] == b"\x05":
+        if header["op"] == b"\x05" and not nested:
             compression = header["compression"]
             # A chunk's lengths are filled in when it is closed.
             data = file.read(min(length, MAX_RECORD) or (compression != b"none") * (64 << 20))
             size = int.from_bytes(header["size"], "little") or 64 << 20
-            yield from _within(_inflate(data, compression, size), ros1_record, declared)
+            yield from _within(inflate(data, compression, size), ros1_record, declared)
             return
         data, id = _take(file, length), int.from_bytes(header.get("conn", b""), "little")
         if header["op"] == b"\x07":
@@ -123,9 +132,10 @@ def sqlite_page(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
     file.seek(start)
     page = _take(file, size)
     cells = min(int.from_bytes(page[3:5], "big"), size // 4) if page[0] == 13 else 0
-    for offset in struct.unpack_from(f">{cells}H", page, 8):
+    visited: set[int] = set()
+    for offset in dict.fromkeys(struct.unpack_from(f">{cells}H", page, 8)):
         with suppress(EOFError):
-            match _row(file, page, offset):
+            match _row(file, page, offset, visited):
                 case [id, None, str(topic), str(kind), "cdr", *_]:
                     declared[id] = Channel.of(topic, kind, "cdr")
                 case [_, None, int(id), int(time), bytes(data)]:
@@ -133,8 +143,11 @@ def sqlite_page(file: BinaryIO, declared: Declared) -> Iterator[Entry]:
     file.seek(start + size)
 
 
-def _row(file: BinaryIO, page: bytes, offset: int) -> list[Any]:
-    """The row's id, then its columns. See sqlite.org/fileformat2.html, sections 1.6 and 2.1."""
+def _row(file: BinaryIO, page: bytes, offset: int, visited: set[int]) -> list[Any]:
+    """The row's id, then its columns. See sqlite.org/fileformat2.html, sections 1.6 and 2.1.
+
+    An overflow page is `visited` once, so a chain of them that loops comes to an end.
+    """
     cell, size = io.BytesIO(page[offset:]), len(page)
     length, id = _varint(cell), _varint(cell)
     most, least = size - 35, (size - 12) * 32 // 255 - 23
@@ -143,8 +156,10 @@ def _row(file: BinaryIO, page: bytes, offset: int) -> list[Any]:
     record.write(_take(cell, local if local <= most else least))
     link = cell.read(4)
     while record.tell() < length:
-        if length > MAX_RECORD or not (number := int.from_bytes(link, "big")):
+        number = int.from_bytes(link, "big")
+        if length > MAX_RECORD or not number or number in visited:
             raise EOFError
+        visited.add(number)
         file.seek((number - 1) * size)
         link = _take(file, 4)
         record.write(_take(file, size - 4))
@@ -177,16 +192,20 @@ def _varint(file: BinaryIO) -> int:
 def _within(chunk: bytes, parse: Parser, declared: Declared) -> Iterator[Entry]:
     records = io.BytesIO(chunk)
     with suppress(EOFError):
-        while True:
-            yield from parse(records, declared)
+        for _ in range(MAX_IN_CHUNK):
+            yield from parse(records, declared, nested=True)
 
 
-def _inflate(data: bytes, compression: bytes, size: int) -> bytes:
-    """As much as can be had, so a chunk that is cut short keeps its first messages."""
+def inflate(data: bytes, compression: bytes, size: int) -> bytes:
+    """As much of `size` as can be had, so a chunk that is cut short keeps its first messages."""
     if compression not in _DECOMPRESSORS:
         return data
+    if size > MAX_RECORD:
+        return b""
+    if compression == b"lz4":  # Its library allocates all that it is allowed.
+        size = min(size, _LZ4_RATIO * len(data))
     try:
-        return bytes(_DECOMPRESSORS[compression]().decompress(data, min(size, MAX_RECORD)))
+        return bytes(_DECOMPRESSORS[compression]().decompress(data, size))
     except (OSError, RuntimeError, zstd.ZstdError):
         return b""
 

@@ -9,15 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
-from rosbags import rosbag1
-from rosbags.rosbag2.storage_mcap import McapReader
-
 from leo_ros.errors import InputError
-from leo_ros.sensors import salvage
+from leo_ros.sensors import indexed, salvage
 from leo_ros.sensors.bag_files import bag_files
 from leo_ros.sensors.salvage import Channel, Entry, zstd
 
@@ -26,6 +24,7 @@ _MCAP, _ROS1, _SQLITE = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n", b"SQLite format 3\0
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _BLOCK = 1 << 20
 _CUT = "{} is truncated or damaged; it is read as far as it goes"
+_Read = Callable[[set[int], int], Iterator[Entry]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class _Part:
     counts: dict[int, int]
     start: int
     end: int
-    read: Callable[[set[int], int], Iterator[Entry]]
+    read: _Read
     """The messages of some channels, from a time on."""
 
 
@@ -79,7 +78,7 @@ class Storage(ExitStack):
                 for id, time, data in self._read(file, ids, since):
                     # A serialised ROS 2 message starts with a zero, so this is unambiguous.
                     packed = part.channels[id].encoding == "cdr" and data[:4] == _ZSTD
-                    yield part.channels[id], time, zstd.decompress(data) if packed else data
+                    yield part.channels[id], time, _unzipped(data) if packed else data
 
     def _read(self, file: Path, ids: set[int], since: int) -> Iterator[Entry]:
         try:
@@ -131,21 +130,25 @@ class Storage(ExitStack):
         return copy
 
     def _mcap(self, file: Path) -> _Part:
-        reader = McapReader(file)
+        reader = indexed.Mcap(file)
         reader.open()
         self.callback(reader.close)
         if not any(chunk.channel_count for chunk in reader.chunks):
             raise InputError("it has no index")
-        return _indexed(reader, reader.metadata.start_time, reader.metadata.end_time)
+        read = partial(reader.entries, self.enter_context(salvage.Written(file)))
+        return _indexed(reader, reader.metadata.start_time, reader.metadata.end_time, read)
 
     def _ros1(self, file: Path) -> _Part:
-        reader = self.enter_context(rosbag1.Reader(file))
-        return _indexed(reader, reader.start_time, reader.end_time)
+        reader = self.enter_context(indexed.Ros1(file))
+        return _indexed(reader, reader.start_time, reader.end_time, reader.entries)
 
     def _sqlite(self, file: Path) -> _Part:
         address = f"{file.absolute().as_uri()}?immutable=1"
         database = sqlite3.connect(address, uri=True, check_same_thread=False)
         self.callback(database.close)
+        views = "type = 'view' AND lower(name) IN ('topics', 'messages')"
+        if database.execute(f"SELECT 1 FROM sqlite_master WHERE {views}").fetchone():
+            raise InputError("its tables are queries, which may never end")
         topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
         channels = {id: Channel.of(*names) for id, *names in topics}
         spans = database.execute(
@@ -176,10 +179,13 @@ def _scan(stream: BinaryIO) -> _Part:
     def block(start: int) -> tuple[list[Entry], int | None]:
         entries: list[Entry] = []
         stream.seek(start)
+        held = 0
         try:
-            while stream.tell() < start + _BLOCK:
-                entries += parse(stream, declared)
-        except (EOFError, RecursionError):
+            while max(stream.tell() - start, held) < _BLOCK:
+                for entry in parse(stream, declared):
+                    entries.append(entry)
+                    held += len(entry[2]) + 1
+        except EOFError:
             return entries, None
         return entries, stream.tell()
 
@@ -204,11 +210,16 @@ def _scan(stream: BinaryIO) -> _Part:
     return _Part(channels, counts, min(span), max(span), read)
 
 
-def _indexed(reader: McapReader | rosbag1.Reader, start: int, end: int) -> _Part:
-    def read(ids: set[int], since: int) -> Iterator[Entry]:
-        wanted = [connection for connection in reader.connections if connection.id in ids]
-        return ((each.id, time, data) for each, time, data in reader.messages(wanted, since))
+def _unzipped(data: bytes) -> bytes:
+    """Empty if it is damaged or too large; that message is then left out."""
+    try:
+        size = zstd.get_frame_info(data).decompressed_size
+    except zstd.ZstdError:
+        return b""
+    return salvage.inflate(data, b"zstd", salvage.MAX_RECORD if size is None else size)
 
+
+def _indexed(reader: indexed.Mcap | indexed.Ros1, start: int, end: int, read: _Read) -> _Part:
     channels = {
         c.id: Channel.of(c.topic, c.msgtype, getattr(c.ext, "serialization_format", "ros1"))
         for c in reader.connections

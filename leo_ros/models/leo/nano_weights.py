@@ -21,5 +21,7 @@ def load(folder: Path, dtype: torch.dtype = torch.float32) -> Nano:
     """For inference, with LoRA merged. `dtype` is the LLM's."""
     config, weights = packs.read(folder / FILE, NanoConfig)
     merged = replace(config, leo=replace(config.leo, lora=None))
-    model = Nano(merged, *packs.base_model(config, dtype))
+    base = packs.base_model(config, dtype)
+    with packs.building(weights, folder / FILE):
+        model = Nano(merged, *base)
     return packs.fill(model, weights, config.leo.lora, folder / FILE)

@@ -48,7 +48,7 @@ def read_recon(source: str) -> Recon:
     if not source.endswith(".safetensors") or not packs.is_pack(path := locate(source)):
         return recon(checkpoints.read(source), source)
     config, weights = packs.read(path, ReconConfig)
-    with torch.device("meta"):
+    with packs.building(weights, path), torch.device("meta"):
         module = Recon(config)
     return checkpoints.fill(module, weights, source)
 

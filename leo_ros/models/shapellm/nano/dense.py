@@ -85,7 +85,9 @@ class DenseHead(nn.Module):
 
 def graph(folder: Path) -> export.Graph:
     config, weights = packs.read(folder / DENSE_FILE, DenseConfig)
-    head = checkpoints.fill(DenseHead(config), weights, str(folder / DENSE_FILE))
+    with packs.building(weights, folder / DENSE_FILE):
+        head = DenseHead(config)
+    checkpoints.fill(head, weights, str(folder / DENSE_FILE))
     points = np.random.default_rng(0).normal(size=(20_000, 3))
     subject = Subject(points / np.abs(points).max(1, keepdims=True) * (0.3, 0.2, 0.4), None)
     facade = subject.facade(subject.sides[0])

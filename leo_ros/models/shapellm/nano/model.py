@@ -50,5 +50,7 @@ class ShapeNano(Speaker):
     @classmethod
     def load(cls, folder: Path) -> ShapeNano:
         config, weights = packs.read(folder / LANGUAGE_FILE, LanguageConfig)
-        model = cls(replace(config, lora=None), *packs.base_model(config, cpu_dtype()))
+        base = packs.base_model(config, cpu_dtype())
+        with packs.building(weights, folder / LANGUAGE_FILE):
+            model = cls(replace(config, lora=None), *base)
         return packs.fill(model, weights, config.lora, folder / LANGUAGE_FILE)
