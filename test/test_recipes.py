@@ -1,5 +1,6 @@
 """The recipes' settings and folders, the mixing of tasks, and the cache of features."""
 
+import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,6 +13,7 @@ import yaml
 from accelerate.commands.config.config_args import load_config_from_file
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.torch import load_file
 
 from leo_ros.errors import InputError
 from leo_ros_training.datasets.samples import Samples
@@ -84,10 +86,16 @@ def test_mistakes_are_named_before_anything_is_written(
 def test_a_folder_takes_only_its_own_run(train, tmp_path):
     small = {"width": 64, "depth": 1, "decoder_depth": 1, "points": 32, "groups": 16, "vit": "null"}
     out = train("recon-reconstruct", 1, **small)
-    stored = (out / "encoder.safetensors").read_bytes()
+    stored = load_file(out / "encoder.safetensors")
     (out / "encoder.safetensors").unlink()
     train("recon-reconstruct", 1, out=out, **small, speed__micro_batch=1)
-    assert len((out / "encoder.safetensors").read_bytes()) == len(stored)
+    torch.testing.assert_close(load_file(out / "encoder.safetensors"), stored, atol=0, rtol=0)
+    after = train("recon-distil", 1, "--from", out)
+    again = runs.Run("recon-distil", overrides.stored(after, "recon-distil"), None, after)
+    assert again.previous("encoder.safetensors") == str(out / "encoder.safetensors")
+    shutil.copy(after / "encoder.safetensors", out)
+    with pytest.raises(InputError, match="has changed since"):
+        again.previous("encoder.safetensors")
     (tmp_path / "recipe.yaml").write_text("Mine")
     for name, folder, cause in [
         ("recon-reconstruct", out, "run with another"),

@@ -155,7 +155,7 @@ RECIPES = {
         _RECONSTRUCT,
         {
             "causal": {"masking": "causal"},
-            "1k": {"points": 1024, "groups": 64, "grey": 1},
+            "1k": {"points": 1024, "groups": 64},
             "base": {"width": 768, "depth": 12, "vit": _BASE_VIT, **_BASE_RATE},
             "small": {"width": 384, "depth": 12, "vit": None},
         },

@@ -26,7 +26,7 @@ from leo_ros_training.datasets.files import read_json
 from leo_ros_training.datasets.samples import ObjectSample
 from leo_ros_training.metrics.published import few_shot_figures
 from leo_ros_training.papers import clouds, mixing, recon
-from leo_ros_training.papers.runs import CHECKPOINTS, Run
+from leo_ros_training.papers.runs import CHECKPOINTS, Run, write
 from leo_ros_training.papers.settings import Classification, FewShot
 from leo_ros_training.stage import Batch, Optimiser, only
 
@@ -124,8 +124,7 @@ def few_shot(run: Run, settings: FewShot) -> dict[str, float]:
             done[stage] = model.accuracy(unknown)
             PartialState().wait_for_everyone()
             if loop.is_main():
-                (draft := run.out / ".scores.draft").write_text(json.dumps(done, indent=1))
-                draft.replace(path)
+                write(path, json.dumps(done, indent=1))
                 (run.out / CHECKPOINTS / f"{stage}.pt").unlink()
         scores.setdefault((ways, shots), []).append(done[stage])
     return few_shot_figures(scores)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
+import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,13 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from leo_ros.errors import InputError
+from leo_ros.models import checkpoints
 from leo_ros.models.checkpoints import Weights
 from leo_ros.models.specs import HUB
 from leo_ros_training import card, loop
 from leo_ros_training.papers import overrides
 from leo_ros_training.papers.catalog import RECIPES
+from leo_ros_training.papers.features import key
 from leo_ros_training.papers.mixing import Feed
 from leo_ros_training.papers.settings import Settings
 from leo_ros_training.stage import Losses, Optimiser, Stage
@@ -50,28 +51,31 @@ def save(path: Path, weights: Weights) -> None:
     draft.replace(path)
 
 
-@dataclass(frozen=True)
-class Run:
-    name: str
-    settings: Settings
-    data: Path | None
-    out: Path
+def write(path: Path, text: str) -> None:
+    """Whole or not at all, also if every process writes it."""
+    draft = path.with_name(f".{uuid.uuid4()}.draft")
+    draft.write_text(text, "utf-8")
+    draft.replace(path)
 
-    def __post_init__(self) -> None:
+
+class Run:
+    def __init__(self, name: str, settings: Settings, data: Path | None, out: Path) -> None:
         """Refuses a folder in which it would overwrite, or resume, something else."""
-        names = {x.name for x in self.out.glob("[!.]*")}
-        ours = {CHECKPOINTS, overrides.FILE}
+        self.name, self.settings, self.data, self.out = name, settings, data, out
+        self._origin, self._origin_file = "", out / CHECKPOINTS / "previous.sha256"
+        names, ours = {x.name for x in out.glob("[!.]*")}, {CHECKPOINTS, overrides.FILE}
         # Until its first checkpoint, a run may start again with other settings.
-        fresh = CHECKPOINTS in names and names <= ours and not any(self.out.glob("*/*.pt"))
-        if self.out.is_file() or (names and not fresh and not names >= ours):
-            raise InputError(f"{self.out} is in use for other files. Give an empty or new --out.")
-        if fresh or not names:
+        fresh = CHECKPOINTS in names and names <= ours and not any(out.glob("*/*.pt"))
+        self._resumes = bool(names) and not fresh
+        if out.is_file() or (self._resumes and not names >= ours):
+            raise InputError(f"{out} is in use for other files. Give an empty or new --out.")
+        if not self._resumes:
             return
-        old, new = map(overrides.plain, (overrides.stored(self.out, self.name), self.settings))
-        if changed := [key for key in new if key != "speed" and old[key] != new[key]]:
+        old, new = map(overrides.plain, (overrides.stored(out, name), settings))
+        if changed := [x for x in new if x != "speed" and old[x] != new[x]]:
             raise InputError(
-                f"{self.out} holds a run with another '{changed[0]}'. Give a new --out, or "
-                f"resume that run with --config {self.out / overrides.FILE}."
+                f"{out} holds a run with another '{changed[0]}'. Give a new --out, or resume that "
+                f"run with --config {out / overrides.FILE}."
             )
 
     def previous(self, file: str) -> str:
@@ -79,20 +83,24 @@ class Run:
         follows, source = RECIPES[self.name].follows, self.settings.previous
         if source is None:
             raise InputError(f"{self.name} needs --from, with the folder that {follows} wrote.")
-        if not os.path.isdir(source):
+        if source.startswith(HUB):
             return source
-        if not Path(source, file).is_file():
-            raise InputError(f"{source} has no {file}: is it a finished run of {follows}?")
-        return str(Path(source, file))
+        path = Path(source, file) if Path(source).is_dir() else Path(source)
+        if not path.is_file():
+            raise InputError(f"There is no {path}: is {source} a finished run of {follows}?")
+        weights = checkpoints.read(str(path))
+        self._origin = key(*(weights[x].float().numpy() for x in sorted(weights))).hex()
+        if self._resumes and self._origin_file.read_text() != self._origin:
+            raise InputError(f"{path} has changed since {self.out} began. Give a new --out.")
+        return str(path)
 
     def fit(
         self, module: nn.Module, losses: Losses, feed: Feed[Any], stage: str = "", **more: Any
     ) -> tuple[Weights, Optimiser]:
         """Trains, or resumes. Gives the trained parameters and the buffers, whole."""
         (self.out / CHECKPOINTS).mkdir(parents=True, exist_ok=True)
-        draft = self.out / f".{os.uname().nodename}-{os.getpid()}.draft"
-        draft.write_text(overrides.written(self.name, self.settings), "utf-8")
-        draft.replace(self.out / overrides.FILE)
+        write(self._origin_file, self._origin)
+        write(self.out / overrides.FILE, overrides.written(self.name, self.settings))
         schedule = optimiser(self.settings, feed.steps, **more)
         with closing(feed):
             work = Stage(stage or self.name, module, losses, schedule)

@@ -29,7 +29,7 @@ from leo_ros_training.datasets.samples import ObjectSample
 from leo_ros_training.papers import features, language, mixing, recon, runs
 from leo_ros_training.papers.language import SHOWN, Text
 from leo_ros_training.papers.settings import PARTS, ShapeSettings, ShapeTuning
-from leo_ros_training.stage import Batch
+from leo_ros_training.stage import Batch, Optimiser
 
 FILE, PREFIX = "projector.safetensors", "projector."
 _FLAGS = {"position": "with_ape", "local": "with_local", "global": "with_global"}
@@ -56,7 +56,7 @@ class Lesson:
         self.projector = Projector(loading.projector_config(self.config, settings.llm))
         self._counts = sizes.groups, sizes.groups, sizes.image_queries + sizes.text_queries
         used = self.projector.config.used
-        for name, parameter in self.projector.named_parameters():
+        for name, parameter in self.projector.named_parameters():  # proj1.0.weight, prompt1...
             parameter.requires_grad_(used[int(name.partition(".")[0][-1]) - 1])
         self._shown = sum(
             n + settings.prompts for n, on in zip(self._counts, used, strict=True) if on
@@ -85,7 +85,9 @@ class Lesson:
         rows = inputs.prepare(sample.points, sample.colors, self.encoder.config).rows
         return text, (features.key(rows), rows)
 
-    def fit(self, run: runs.Run, feed: mixing.Feed[Example], model: Any, **more: Any) -> Any:
+    def fit(
+        self, run: runs.Run, feed: mixing.Feed[Example], model: Any, **more: Any
+    ) -> tuple[Weights, Optimiser]:
         """As `Run.fit`, with the whole projector among the tensors."""
 
         def losses(batch: Batch) -> dict[str, Tensor]:
@@ -146,7 +148,9 @@ def tune(run: runs.Run, settings: ShapeTuning) -> None:
         run.describe(feed, schedule, {"object_model": spec})
 
 
-def _write_folder(out: Path, settings: ShapeTuning, trained: Weights, stated: Any) -> None:
+def _write_folder(
+    out: Path, settings: ShapeTuning, trained: Weights, stated: dict[str, Any]
+) -> None:
     """In the authors' layout, with any LoRA merged."""
     projector, rest = checkpoints.split(trained, PREFIX)
     weights = {loading.PROJECTOR + k.removeprefix(PREFIX): x for k, x in projector.items()}
