@@ -25,7 +25,7 @@ install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME}
 # Each executable keeps the interpreter of the build, and so its virtual environment.
 function(add_program name module)
   file(WRITE ${PROJECT_BINARY_DIR}/scripts/${name} "#!${Python3_EXECUTABLE}\n"
-    "from leo_ros.${module} import main\n\nraise SystemExit(main())\n")
+    "${ARGN}from leo_ros.${module} import main\n\nraise SystemExit(main())\n")
   file(COPY ${PROJECT_BINARY_DIR}/scripts/${name} DESTINATION ${PROJECT_BINARY_DIR}/programs
     FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
     GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
@@ -33,9 +33,18 @@ function(add_program name module)
 endfunction()
 
 add_program(leo cli.main)
-foreach(node agent drive house moveit_arm perception player simulator)
-  add_program(${node} nodes.${node})
+foreach(node agent drive house moveit_arm panda perception player simulator)
+  # Or a Ctrl-C during the imports would print a traceback.
+  add_program(${node} nodes.${node} "import signal\nsignal.signal(signal.SIGINT, signal.SIG_DFL)\n")
 endforeach()
+
+# For `colcon test`: what needs no model. `./leo test` runs everything.
+if(BUILD_TESTING)
+  add_test(NAME pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${Python3_EXECUTABLE} -B -m pytest -p no:cacheprovider
+      --junit-xml=${PROJECT_BINARY_DIR}/test_results/${PROJECT_NAME}/pytest.xunit.xml
+      test/test_description.py test/test_messages.py test/test_nodes_camera.py test/test_tf2.py)
+endif()
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

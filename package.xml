@@ -22,6 +22,7 @@
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
@@ -29,17 +30,23 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- Only the node moveit_arm needs these. Humble may have no binary moveit_py. -->
+  <!-- Only the nodes moveit_arm and panda need these. Humble may have no binary moveit_py. -->
   <exec_depend>control_msgs</exec_depend>
   <exec_depend>moveit_configs_utils</exec_depend>
+  <exec_depend>moveit_kinematics</exec_depend>
   <exec_depend>moveit_msgs</exec_depend>
   <exec_depend>moveit_planners_ompl</exec_depend>
   <exec_depend condition="$ROS_DISTRO != humble">moveit_py</exec_depend>
+  <exec_depend>moveit_resources_panda_moveit_config</exec_depend>
   <exec_depend>moveit_simple_controller_manager</exec_depend>
   <exec_depend>shape_msgs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
 
   <!-- base:=nav2 needs nav2_msgs, which comes with Nav2. -->
+
+  <test_depend>python3-hypothesis</test_depend>
+  <test_depend>python3-pytest</test_depend>
+  <test_depend>tf2_py</test_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>
 

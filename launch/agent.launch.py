@@ -10,23 +10,24 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
 from leo_ros.nodes import launching
-from leo_ros.nodes.description import ARGUMENTS, describe
+from leo_ros.nodes.description import ARGUMENTS, SIMULATORS, describe
 
 
 def start_nodes(context: LaunchContext) -> list[Action]:
-    given = context.launch_configurations
-    nodes = describe({name: given[name] for name in ARGUMENTS}, launching.uses_sim_time(context))
+    given = launching.given(context, ARGUMENTS, __file__, "rviz")
+    nodes = describe(given, launching.uses_sim_time(context))
     view = Path(get_package_share_directory("leo_ros"), "config", "leo.rviz")
     world = nodes[0].parameters["world_frame"]
     rviz = Node(
         package="rviz2",
         executable="rviz2",
-        namespace=given["namespace"] or None,
+        namespace=context.launch_configurations["namespace"] or None,
         arguments=["-d", str(view), *(["-f", world] if world not in ("", "none") else [])],
         parameters=[{"use_sim_time": nodes[0].parameters["use_sim_time"]}],
         condition=IfCondition(LaunchConfiguration("rviz")),
     )
-    return [*(launching.start(context, node) for node in nodes), rviz]
+    simulated = any(node.executable in SIMULATORS for node in nodes)
+    return [*(launching.start(context, node, own_clock=simulated) for node in nodes), rviz]
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -7,7 +7,6 @@ pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: us
 import signal
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib.util import find_spec
@@ -15,11 +14,12 @@ from types import SimpleNamespace
 
 import numpy as np
 from geometry_msgs.msg import Vector3, WrenchStamped
+from ros_tools import aside, require_packages
 from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 from test_geometry import down, item
 
-from leo_ros.nodes import arm_messages, convert, wrist
+from leo_ros.nodes import arm_messages, convert
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe_arm
 from leo_ros.nodes.gripper import Switch, is_gripping
@@ -37,12 +37,6 @@ from leo_ros.skills.sequence import Sequence
 def client():
     with private_domain(), Client() as client:
         yield client
-
-
-def aside(client, work):
-    """As in a node: the call blocks a worker while the executor spins."""
-    with ThreadPoolExecutor(1) as pool:
-        return client.result(pool.submit(work), "the call")
 
 
 @pytest.mark.skipif(find_spec("moveit") is not None, reason="moveit_py is installed")
@@ -110,7 +104,8 @@ class Rail:
         self.client, self.sign = client, sign
         self.sensor = client.node.create_publisher(WrenchStamped, "wrench", 1)
         client.node.every(0.005, self.publish)
-        node, _ = describe_arm("panda", {"execute": True} | options)
+        # A busy machine may hold this process up for longer than a robot's would.
+        node, _ = describe_arm("panda", {"execute": True, "force_timeout": 1.5} | options)
         settings = replace(parse(MoveItSettings, node.parameters), tool="spatula", tool_size="")
         self.arm = MoveItArm(client.node, settings, self)
         self.arm.load, self.arm.holding = Load(None, None, None, 0, 0, jointed=True), lambda: True
@@ -152,12 +147,6 @@ class Rail:
         aside(self.client, lambda: self.arm.follow([down(0, 0, 0), down(-0.1, 0, 0)], halt))
 
 
-@pytest.fixture(autouse=True)
-def patient(monkeypatch):
-    """A busy machine may hold this process up for longer than a robot's would."""
-    monkeypatch.setattr(wrist, "_OLDEST", 1.5)
-
-
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_moveit_arm_follows_the_rail_that_it_feels(client, sign):
     rail = Rail(client, sign, force_topic="wrench", force_scale=sign)
@@ -190,10 +179,10 @@ def test_the_moveit_arm_gives_up_with_a_sensor_that_is_mirrored_silent_or_absent
 @pytest.fixture
 def panda(client):
     """ros2_control's mock hardware, whose fingers close on nothing, and the arm node."""
-    pytest.importorskip("moveit.planning", reason="needs moveit_py, from an official ROS 2")
-    packages = pytest.importorskip("ament_index_python").get_packages_with_prefixes()
-    if "moveit_resources_panda_moveit_config" not in packages:
-        pytest.skip("needs the package moveit_resources_panda_moveit_config")
+    pytest.importorskip("moveit.planning", reason="needs moveit_py")
+    require_packages(
+        "moveit_resources_panda_moveit_config", "controller_manager", "moveit_ros_move_group"
+    )
     with ExitStack() as stack:
         for command in (
             "moveit_resources_panda_moveit_config demo.launch.py",

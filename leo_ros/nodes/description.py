@@ -23,6 +23,7 @@ SETTINGS: dict[str, Any] = {
     "simulator": settings.SimulatorSettings,
     "player": settings.PlayerSettings,
     "moveit_arm": settings.MoveItSettings,
+    "panda": settings.TabletopSettings,
 }
 ARGUMENTS: dict[str, Field[Any]] = {
     item.name: item
@@ -33,6 +34,16 @@ ARGUMENTS: dict[str, Field[Any]] = {
 """Of agent.launch.py."""
 ARM_ARGUMENTS: dict[str, Field[Any]] = {item.name: item for item in fields(settings.MoveItSettings)}
 """Of moveit.launch.py."""
+PANDA_ARGUMENTS: dict[str, Field[Any]] = {
+    name: (ARGUMENTS | ARM_ARGUMENTS)[name]
+    for name in (
+        "execute", "task", "split", "seed", "meshes", "sensor", "rate", "profile", "max_scene_age",
+        "scene_timeout", "watchdog", "velocity_scale", "slide_speed", "workspace", "force_timeout",
+    )
+}  # fmt: skip
+"""Of panda_sim.launch.py."""
+SIMULATORS = {"simulator", "house"}
+"""The nodes that are the others' clock."""
 ROBOTS = Path(__file__).parents[1] / "config" / "robots"
 PLANNING_SECONDS = 2.0
 
@@ -46,7 +57,7 @@ class NodeDescription:
 
 def describe(arguments: Mapping[str, Any], use_sim_time: bool = False) -> list[NodeDescription]:
     """The nodes for these launch arguments. Raises InputError on a wrong one."""
-    _require_known(arguments, ARGUMENTS)
+    require_known(arguments, ARGUMENTS)
     values = dict(arguments)
     executables, agent = ["perception", "agent"], settings.parse(settings.AgentSettings, values)
     arm, base = agent.arm, agent.base
@@ -71,17 +82,14 @@ def describe(arguments: Mapping[str, Any], use_sim_time: bool = False) -> list[N
         values["world_frame"] = "none" if first.camera_to_world is None else first.frame_id
     elif values.get("camera") == "sim" or arm == "sim":
         if arm == "moveit":
-            raise InputError("the simulator has its own arm and clock, so MoveIt cannot join it")
+            raise InputError("MoveIt cannot join this simulator; use panda_sim.launch.py")
         executables.append("simulator")
         values.update(camera="sim", world_frame=values.get("world_frame") or "world")
         use_sim_time = True
     sensor = settings.parse(settings.SensorSettings, values).sensor_model
-    if sensor and not {"simulator", "house"} & {*executables}:
+    if sensor and not SIMULATORS & {*executables}:
         raise InputError("sensor is for a simulated camera: use camera:=sim, arm:=sim or base:=sim")
-    return [
-        _node(name, values, use_sim_time and name not in ("simulator", "house"))  # The clocks.
-        for name in executables
-    ]
+    return [_node(name, values, use_sim_time and name not in SIMULATORS) for name in executables]
 
 
 def describe_arm(
@@ -103,7 +111,7 @@ def describe_arm(
     if "execute" in values:
         raise InputError("execute is given at each launch, never in a robot's file")
     values |= arguments
-    _require_known(values, ARM_ARGUMENTS)
+    require_known(values, ARM_ARGUMENTS)
     node = _node("moveit_arm", values, use_sim_time)
     scale = node.parameters["velocity_scale"]
     own = {
@@ -123,6 +131,17 @@ def describe_arm(
     return NodeDescription(node.executable, node.parameters | own), moveit
 
 
+def describe_panda(
+    arguments: Mapping[str, Any], use_sim_time: bool = False
+) -> tuple[list[NodeDescription], tuple[NodeDescription, dict[str, Any]]]:
+    """The simulated Panda, perception and the agent; and what `describe_arm` gives for it."""
+    require_known(arguments, PANDA_ARGUMENTS)
+    values = {**arguments, "camera": "sim", "world_frame": "world", "arm": "moveit"}
+    nodes = [_node(name, values, use_sim_time) for name in ("perception", "agent", "panda")]
+    own = {name: value for name, value in arguments.items() if name in ARM_ARGUMENTS}
+    return nodes, describe_arm("panda", own | {"force_topic": "wrench"}, use_sim_time)
+
+
 def _require_drivable(values: Mapping[str, Any], arm: str, base: str) -> None:
     if values.get("play"):
         raise InputError("a base cannot drive by a recording; leave out play")
@@ -139,7 +158,7 @@ def _node(executable: str, values: Mapping[str, Any], use_sim_time: bool) -> Nod
     return NodeDescription(executable, parameters | {"use_sim_time": use_sim_time})
 
 
-def _require_known(given: Mapping[str, Any], known: Collection[str]) -> None:
+def require_known(given: Mapping[str, Any], known: Collection[str]) -> None:
     for name in given.keys() - known:
         nearest = get_close_matches(str(name), known, 1, 0)[0]
         raise InputError(f"unknown argument {name!r}; did you mean {nearest!r}?")

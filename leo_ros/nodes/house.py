@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
-from rosgraph_msgs.msg import Clock
 from std_srvs.srv import SetBool
 from tf2_msgs.msg import TFMessage
 
 from leo_ros.nodes import base_messages, convert
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Worker, latched, run
 from leo_ros.nodes.camera_output import CameraOutput
+from leo_ros.nodes.clock_output import ClockOutput
 from leo_ros.nodes.settings import HouseSettings
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim.house import make_house
@@ -46,7 +46,7 @@ class HouseNode(BaseNode):
             f"{self.get_namespace()}/{name}".lstrip("/") for name in ("map", "odom", "base_link")
         )
 
-        self._clocks = self.create_publisher(Clock, "/clock", 1)
+        self._clocks = ClockOutput(self)
         self._transforms = self.create_publisher(TFMessage, "/tf", 100)
         self._odometry = self.create_publisher(Odometry, settings.odom_topic, 10)
         self._truth = self.create_publisher(PoseStamped, "leo/sim/pose", 1)
@@ -78,7 +78,7 @@ class HouseNode(BaseNode):
         rover.drive(*self._twist, TICK)
         rover.trail.clear()
         header = convert.header(rover.time, self._odom)
-        self._clocks.publish(Clock(clock=header.stamp))
+        self._clocks.publish(header.stamp)
         if self._on["odometry"]:
             link = convert.transform(matrix(rover.odometry), header, self._base)
             self._transforms.publish(TFMessage(transforms=[link]))

@@ -1,4 +1,4 @@
-"""The arm node for a real robot, on moveit_py. It has never run against MoveIt."""
+"""The arm node for a real robot, on moveit_py."""
 
 from __future__ import annotations
 
@@ -82,8 +82,20 @@ class MoveItArm:
             self._cell.furnish(standing, self._cell.attached)
 
     def move(self, pose: Pose, halt: Halt) -> None:
-        self._travel(Leg(pose, straight=False), halt)
-        if self._wrist and not halt():
+        if self._wrist is None:
+            return self._travel(Leg(pose, straight=False), halt)
+        self._wrist.settle()
+        touching, met = yielding.until_contact(self._wrist.turning_force, bool), False
+
+        def stopped() -> bool:
+            nonlocal met
+            met = met or touching()
+            return met or halt()
+
+        self._travel(Leg(pose, straight=False), stopped)
+        if met:
+            raise Failure(Code.ARM_FAULT, "The hand met something on its way.")
+        if not halt():
             self._wrist.tare()
 
     def slide(self, pose: Pose, halt: Halt, guarded: bool = False) -> None:

@@ -7,8 +7,10 @@ frame `base_frame`.
 from __future__ import annotations
 
 import copy
+import sys
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from trajectory_msgs.msg import JointTrajectoryPoint
 from leo_ros.errors import InputError
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode
+from leo_ros.nodes.joint_input import JointInput
 from leo_ros.nodes.settings import MoveItSettings, numbers
 from leo_ros.perception.oriented import Pose
 from leo_ros.skills import geometry
@@ -33,6 +36,7 @@ _SPACING, _JUMP = 0.005, 0.15
 _JOINT_SPEED = 2.0
 """Radians a second at a velocity_scale of 1; below the limits of a Panda and of a UR."""
 _IK_SECONDS, _IK_TRIES = 0.05, 12
+_STOP_SECONDS = 5.0
 
 
 class Cell:
@@ -42,18 +46,13 @@ class Cell:
         self.attached: Load | None = None
         self._node, self._settings, self._group = node, settings, settings.group
         self._offset = geometry.offset_matrix(numbers(settings, "tool_offset"))
-        # It reads its parameters from the files on this process's command line.
-        namespace = node.get_namespace()
-        options = {} if namespace == "/" else {"name_space": namespace}
-        try:
-            self._moveit = MoveItPy(
-                node_name="leo_moveit", provide_planning_service=False, **options
-            )
-        except RuntimeError as error:
-            raise InputError(f"MoveIt did not start; is the driver running? {error}") from error
+        self._measured = JointInput(node)
+        self._measured.await_driver()  # MoveIt gives up after ten seconds.
+        self._moveit = _start(node)
         self._monitor = self._moveit.get_planning_scene_monitor()
         self._manager = self._moveit.get_trajectory_execution_manager()
-        self._executing = ThreadPoolExecutor(1)
+        self._executing = ThreadPoolExecutor(2)
+        self._jobs: list[Future[Any]] = []
         model = self._moveit.get_robot_model()
         if not model.has_joint_model_group(self._group):
             raise InputError(f"group must be one of {', '.join(model.joint_model_group_names)}")
@@ -70,17 +69,16 @@ class Cell:
 
     def joints(self) -> np.ndarray:
         """As measured now."""
-        if not self._monitor.wait_for_current_robot_state(self._node.get_clock().now(), 1.0):
-            raise Failure(Code.ARM_FAULT, "The robot's joint states have stopped.")
-        with self._monitor.read_only() as scene:
-            return np.array(scene.current_state.get_joint_group_positions(self._group))
+        if not all(job.done() for job in self._jobs):
+            raise Failure(
+                Code.ARM_FAULT,
+                "The arm's controller has not confirmed a stop. If its driver was restarted, "
+                "restart this node too.",
+            )
+        return self._measured.next(self.joint_names)
 
     def joint(self, name: str) -> float:
-        with self._monitor.read_only() as scene:
-            positions = scene.current_state.joint_positions
-        if name not in positions:
-            raise Failure(Code.ARM_FAULT, f"The robot has no joint {name!r}.")
-        return float(positions[name])
+        return float(self._measured.next([name])[0])
 
     def tip(self, joints: np.ndarray) -> Pose:
         return geometry.to_pose(self._frames(joints, [self._settings.flange])[0] @ self._offset)
@@ -91,11 +89,11 @@ class Cell:
         return np.array([*(frame[:3, 3] for frame in frames), self.tip(joints).position])
 
     def rotation(self, link: str) -> np.ndarray:
-        """From a link's frame to the arm's, as it is now."""
+        """From a link's frame to the arm's, as it is now. Never waits."""
         with self._monitor.read_only() as scene:
             if not scene.knows_frame_transform(link):
                 raise Failure(Code.ARM_FAULT, f"The robot has no link {link!r}.")
-        return self._frames(self.joints(), [link])[0][:3, :3]
+        return self._frames(self._measured.latest(self.joint_names), [link])[0][:3, :3]
 
     def furnish(self, boxes: dict[str, Box], attached: Load | None) -> None:
         """Puts these in the planning scene, in place of the last."""
@@ -174,12 +172,25 @@ class Cell:
         if not self._manager.push(trajectory):
             raise Failure(Code.ARM_FAULT, "No controller takes the arm's trajectory.")
         job, halted = self._executing.submit(self._manager.execute_and_wait), False
-        while not wait([job], 0.01).done:
-            if halted := halted or halt():
-                self._manager.stop_execution()  # Each time: before the start it has no effect.
+        self._jobs = [job]
+        try:
+            while not (wait([job], 0.01).done or (halted := halt())):
+                self._measured.latest(self.joint_names)  # MoveIt would await a dead driver.
+        finally:
+            self._stop(job)
         self._settle()
         if not (status := job.result()) and not halted:
             raise Failure(Code.ARM_FAULT, f"The arm's controller ended with {status.status}.")
+
+    def _stop(self, job: Future[Any]) -> None:
+        def insist() -> None:
+            while not job.done():
+                self._manager.stop_execution()  # Before the start it has no effect.
+                wait([job], 0.01)
+
+        # On another thread, as MoveIt waits without end for the controller's answer.
+        self._jobs.append(self._executing.submit(insist))
+        wait(self._jobs, _STOP_SECONDS)
 
     def _settle(self) -> None:
         before = self.joints()
@@ -233,6 +244,19 @@ class Cell:
         )
         state.update()
         return np.array(state.get_joint_group_positions(self._group)) if solved else None
+
+
+def _start(node: BaseNode) -> Any:
+    """It reads the parameter files on this process's command line, but no other argument."""
+    namespace = node.get_namespace()
+    options: dict[str, Any] = {} if namespace == "/" else {"name_space": namespace}
+    rules = [rule for flag, rule in pairwise(sys.argv) if flag in ("-r", "--remap")]
+    if remappings := dict(rule.split(":=", 1) for rule in rules if "__" not in rule):
+        options["remappings"] = remappings
+    try:
+        return MoveItPy(node_name="leo_moveit", provide_planning_service=False, **options)
+    except RuntimeError as error:
+        raise InputError(f"MoveIt did not start; is the driver running? {error}") from error
 
 
 def _solid(name: str, box: Box, frame: str) -> Any:

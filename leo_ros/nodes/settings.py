@@ -168,8 +168,12 @@ class EpisodeSettings(SeedSettings):
 
 
 @dataclass(frozen=True)
-class SimulatorSettings(SensorSettings, EpisodeSettings, ArmSettings):
+class TabletopSettings(SensorSettings, EpisodeSettings):
     rate: float = _setting(5.0, "Frames a second of the simulated camera or the player.")
+
+
+@dataclass(frozen=True)
+class SimulatorSettings(TabletopSettings, ArmSettings):
     speed: float = _setting(1.0, "The most simulated seconds a second, while the arm moves.")
 
 
@@ -204,6 +208,7 @@ class MoveItSettings(ArmSettings):
     force_scale: float = _setting(
         1.0, "-1 if it gives the force that the tool exerts.", signed=True
     )
+    force_timeout: float = _setting(0.2, "Seconds without a reading that halt the arm.")
     force_limit: float = _setting(LIMIT, "Newtons at which a door, drawer or lid has met a stop.")
 
     def __post_init__(self) -> None:

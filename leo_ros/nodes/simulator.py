@@ -6,56 +6,32 @@ import itertools
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, fields
-from pathlib import Path
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, JointState
 from std_srvs.srv import SetBool
 from tf2_msgs.msg import TFMessage
 
 from leo_ros import msg
-from leo_ros.nodes import convert
+from leo_ros.nodes import convert, episodes
 from leo_ros.nodes.arm_server import ArmServer
 from leo_ros.nodes.base import ERROR, OK, BaseNode, Health, Jobs, Worker, latched, run
 from leo_ros.nodes.camera_output import CameraOutput
+from leo_ros.nodes.clock_output import ClockOutput
 from leo_ros.nodes.settings import EpisodeSettings, SimulatorSettings, parse
-from leo_ros.sensors.frame import Frame
 from leo_ros.sensors.transforms import pose_matrix
 from leo_ros.sim import animation, ur5
 from leo_ros.sim.arm import SimArm
-from leo_ros.sim.camera import Model
-from leo_ros.sim.demo import demo_episode
-from leo_ros.sim.openings import LABELS, chest, make_opening
-from leo_ros.sim.sensor import SensorModel
-from leo_ros.sim.tasks import Episode, make_episode
-from leo_ros.sim.world import STEP, World
+from leo_ros.sim.tasks import Episode
+from leo_ros.sim.world import STEP
 from leo_ros.skills.arm import Code, Failure, code_of
-from leo_ros.skills.tools import Gripper
 from leo_ros.srv import NewEpisode
 
 TICK = 0.04
 """Seconds between two messages on /clock, /tf and joint_states."""
-NOISE_SAMPLES = 4
-
-
-@dataclass
-class _Still:
-    """The world at one instant. While nothing moves, a few renderings of it serve for ever."""
-
-    episode: Episode
-    positions: np.ndarray
-    models: list[Model]
-    frames: list[Frame] = field(default_factory=list)
-
-    def frame(self, count: int) -> Frame:
-        camera = self.episode.camera
-        if len(self.frames) < (NOISE_SAMPLES if camera.sensor or camera.noise else 1):
-            self.frames.append(camera.shoot(self.models, self.episode.world.table, seed=count)[0])
-        return self.frames[count % len(self.frames)]
 
 
 class SimulatorNode(BaseNode):
@@ -69,15 +45,15 @@ class SimulatorNode(BaseNode):
         self._idling, self._filming = False, True
         self._shots = itertools.count()
         self._sensor = self._settings.sensor_model
-        self._enter(_make(self._settings, self._sensor))
+        self._enter(episodes.make(self._settings, self._sensor))
 
-        self._clocks = self.create_publisher(Clock, "/clock", 1)
+        self._clocks = ClockOutput(self)
         self._transforms = self.create_publisher(TFMessage, "/tf", 100)
         self._joints = self.create_publisher(JointState, "joint_states", 10)
         self._episodes = self.create_publisher(msg.Episode, "leo/sim/episode", latched())
         self._views = self.create_publisher(Image, "leo/sim/view", 50)
         self._output = CameraOutput(self, self._still.frame(0))
-        self._camera: Worker[tuple[_Still, float]] = Worker(self, self._shoot)
+        self._camera: Worker[tuple[episodes.Still, float]] = Worker(self, self._shoot)
 
         self._pool, self._jobs = ThreadPoolExecutor(1), Jobs(self)
         self._server = ArmServer(self, self._arm, self._settings, self._pool)
@@ -99,8 +75,8 @@ class SimulatorNode(BaseNode):
 
     def _enter(self, episode: Episode) -> None:
         self._episode, self._arm = episode, SimArm(episode.world)
-        self._still = _Still(episode, episode.world.data.qpos.copy(), episode.world.models())
-        self._viewed: tuple[_Still, np.ndarray] | None = None
+        self._still = episodes.Still(episode)
+        self._viewed: tuple[episodes.Still, np.ndarray] | None = None
         episode.world.on_step = self._on_step
 
     def _tick(self) -> None:
@@ -144,18 +120,16 @@ class SimulatorNode(BaseNode):
             self._due[what] = max(due + period, now + period / 2)
         return now >= due
 
-    def _snapshot(self) -> _Still:
-        world = self._episode.world
-        if np.abs(world.data.qpos - self._still.positions).max() > 5e-4:
-            self._still = _Still(self._episode, world.data.qpos.copy(), world.models())
+    def _snapshot(self) -> episodes.Still:
+        self._still = self._still.renewed()
         return self._still
 
-    def _shoot(self, shot: tuple[_Still, float]) -> None:
+    def _shoot(self, shot: tuple[episodes.Still, float]) -> None:
         self._output.publish(shot[0].frame(next(self._shots)), shot[1])
 
     def _publish_state(self) -> None:
         header, data = self._header(), self._episode.world.data
-        self._clocks.publish(Clock(clock=header.stamp))
+        self._clocks.publish(header.stamp)
         joints = JointState(header=header, name=[f"{name}_joint" for name in ur5.JOINTS])
         joints.position, joints.velocity = data.qpos[:6].tolist(), data.qvel[:6].tolist()
         self._joints.publish(joints)
@@ -172,13 +146,7 @@ class SimulatorNode(BaseNode):
         return convert.header(self.now(), self._arm.frame_id)
 
     def _score(self) -> Any:
-        episode = self._episode
-        return msg.Episode(
-            header=self._header(),
-            instruction=episode.instruction() or "",
-            max_steps=episode.max_steps,
-            reward=episode.reward(),
-        )
+        return episodes.score(self._episode, self._header())
 
     async def _on_new(self, request: Any, response: Any) -> Any:
         def change(episode: Episode) -> Any:
@@ -193,7 +161,7 @@ class SimulatorNode(BaseNode):
             given = {item.name: getattr(request, item.name) for item in fields(EpisodeSettings)}
             with ThreadPoolExecutor(1) as builder:  # Meanwhile the old world runs on.
                 episode = await self._jobs.run(
-                    builder, lambda: _make(parse(EpisodeSettings, given), self._sensor)
+                    builder, lambda: episodes.make(parse(EpisodeSettings, given), self._sensor)
                 )
             response.episode = await self._jobs.run(self._pool, lambda: change(episode))
         except Exception as error:
@@ -209,25 +177,6 @@ class SimulatorNode(BaseNode):
         if self._camera.failing:
             return ERROR, f"cannot render: {self._camera.error}", {}
         return OK, "running", {"time": round(self.now(), 1)}
-
-
-def _make(chosen: EpisodeSettings, sensor: SensorModel | None) -> Episode:
-    if chosen.task == "demo":
-        episode = demo_episode()
-    elif chosen.task == "chest":
-        episode = chest()
-    elif chosen.task in LABELS:
-        episode = make_opening(chosen.seed, LABELS[chosen.task])
-    else:
-        meshes = Path(chosen.meshes).expanduser() if chosen.meshes else None
-        episode = make_episode(chosen.task, chosen.split, chosen.seed, meshes)
-    if chosen.gripper and not isinstance(episode.world.tool, Gripper):
-        old, episode.world = (
-            episode.world,
-            World(episode.world.things, Gripper(), episode.world.table),
-        )
-        episode.world.wait(old.time)  # As long as the things took to settle there.
-    return episode.through(sensor, chosen.seed)
 
 
 def main() -> None:

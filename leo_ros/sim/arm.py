@@ -105,9 +105,7 @@ class SimArm:
         yielding.follow(self, self.force, path, halt)
 
     def force(self) -> np.ndarray:
-        """What a perfect sensor in the wrist reads: the sum of the contact forces on the tool."""
-        mujoco.mj_rnePostConstraint(self._model, self._data)
-        return self._data.cfrc_ext[self._own, 3:].sum(axis=0)
+        return self.world.force()
 
     def park(self, halt: Halt) -> None:
         self._swing(ur5.PARKED, halt)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,15 +47,19 @@ def describe(tool: Tool) -> str:
             <geom type="sphere" size="{radius * 1.1}" {link}/>
             <geom type="cylinder" size="{radius}" fromto="0 0 0 {a} 0 {d}" {link}/>
             <body pos="{a} 0 {d}" euler="{alpha} 0 0" gravcomp="1">{xml}</body>"""
-    servos = [f'<position joint="{j}" kp="{_STIFFNESS}" kv="{_STIFFNESS * LAG}"/>' for j in JOINTS]
-    coupling = ""
-    if isinstance(tool, Gripper):
-        coupling = '<equality><joint joint1="left" joint2="right" solref=".008 1"/></equality>'
-        force = f'kp="8000" forcerange="-{_SQUEEZE} {_SQUEEZE}"'
-        servos += [f'<position joint="{side}" {force}/>' for side in ("left", "right")]
+    fingers = ("left", "right") if isinstance(tool, Gripper) else ()
     return f"""<compiler angle="radian"/>
         <worldbody><body name="arm" euler="0 0 {np.pi}" gravcomp="1">{xml}</body></worldbody>
-        <actuator>{"".join(servos)}</actuator>{coupling}"""
+        {servos(JOINTS, fingers)}"""
+
+
+def servos(joints: Sequence[str], fingers: Sequence[str]) -> str:
+    """MJCF sections that drive these joints, and two coupled fingers or none."""
+    drives = [f'<position joint="{j}" kp="{_STIFFNESS}" kv="{_STIFFNESS * LAG}"/>' for j in joints]
+    force = f'kp="8000" forcerange="-{_SQUEEZE} {_SQUEEZE}"'
+    drives += [f'<position joint="{finger}" {force}/>' for finger in fingers]
+    coupling = '<equality><joint joint1="{}" joint2="{}" solref=".008 1"/></equality>'
+    return f"<actuator>{''.join(drives)}</actuator>{coupling.format(*fingers) if fingers else ''}"
 
 
 def _tool(tool: Tool) -> str:

@@ -46,13 +46,19 @@ class World:
     ) -> None:
         """`extra` holds more sections of MJCF."""
         self.things, self.tool, self.table = tuple(things), tool, table
-        self.model = mujoco.MjModel.from_xml_string(_describe(self.things, tool, extra))
-        self.data = mujoco.MjData(self.model)
-        self.bodies = np.array([self.model.body(f"thing{i}").id for i in range(len(things))], int)
         self.on_step: Callable[[], None] | None = None
+        self._extra = extra
         self._meshes = [t.scan.mesh if t.scan else make_mesh(t.name, t.size) for t in things]
-        self.data.qpos[:6] = self.data.ctrl[:6] = ur5.PARKED
-        mujoco.mj_forward(self.model, self.data)
+        self.mount(ur5.describe(tool), ur5.PARKED)
+
+    def mount(self, arm: str, joints: np.ndarray) -> None:
+        """Starts afresh with this arm: MJCF sections with the bodies "arm" and "tool"."""
+        xml = _describe(self.things, self.tool, arm, self._extra)
+        self.model = model = mujoco.MjModel.from_xml_string(xml)
+        self.data = mujoco.MjData(model)
+        self.bodies = np.array([model.body(f"thing{i}").id for i in range(len(self.things))], int)
+        self.data.qpos[: len(joints)] = self.data.ctrl[: len(joints)] = joints
+        mujoco.mj_forward(model, self.data)
 
     @property
     def time(self) -> float:
@@ -71,6 +77,12 @@ class World:
         body = self.bodies[index]
         return Pose(self.data.xpos[body].copy(), np.roll(self.data.xquat[body], -1))
 
+    def force(self) -> np.ndarray:
+        """What a perfect sensor in the wrist reads: the sum of the contact forces on the arm."""
+        mujoco.mj_rnePostConstraint(self.model, self.data)
+        own = self.model.body_rootid == self.model.body("arm").id
+        return self.data.cfrc_ext[own, 3:].sum(axis=0)
+
     def render(self, camera: Camera = FRONT) -> tuple[Frame, np.ndarray]:
         """A frame stamped with the simulated time, and each pixel's thing from 1; -1 is the arm."""
         frame, ids = camera.shoot(self.models(), self.table, self.time, round(self.time / STEP))
@@ -86,18 +98,25 @@ class World:
         return models + [self._link(geom) for geom in np.flatnonzero(own).tolist()]
 
     def _link(self, geom: int) -> Model:
+        vertices, triangles = self._shape(geom)
+        vertices = vertices @ self.data.geom_xmat[geom].reshape(3, 3).T + self.data.geom_xpos[geom]
+        return Model(Mesh(vertices, triangles), tuple(255 * self.model.geom_rgba[geom, :3]))
+
+    def _shape(self, geom: int) -> Mesh:
+        if (index := self.model.geom_dataid[geom]) >= 0:
+            mesh = self.model.mesh(index)
+            vertices = self.model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
+            return Mesh(vertices, self.model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]])
         x, y, z = 2 * self.model.geom_size[geom]
         shape, size = {
             int(mujoco.mjtGeom.mjGEOM_SPHERE): ("ball", (x, x, x)),
             int(mujoco.mjtGeom.mjGEOM_CYLINDER): ("can", (x, x, y)),
             int(mujoco.mjtGeom.mjGEOM_BOX): ("box", (x, y, z)),
         }[int(self.model.geom_type[geom])]
-        vertices, triangles = make_mesh(shape, size)
-        vertices = vertices @ self.data.geom_xmat[geom].reshape(3, 3).T + self.data.geom_xpos[geom]
-        return Model(Mesh(vertices, triangles), tuple(255 * self.model.geom_rgba[geom, :3]))
+        return make_mesh(shape, size)
 
 
-def _describe(things: Sequence[Thing], tool: Tool, extra: str) -> str:
+def _describe(things: Sequence[Thing], tool: Tool, arm: str, extra: str) -> str:
     meshes, bodies = [], []
     for index, thing in enumerate(things):
         geoms = _geoms(thing)
@@ -120,7 +139,7 @@ def _describe(things: Sequence[Thing], tool: Tool, extra: str) -> str:
         <option timestep="{STEP}" integrator="implicitfast" iterations="20" tolerance="1e-6" {cone}>
             <flag sleep="{sleep}"/></option>
         <default><geom solref=".008 1" friction=".6 .005 .001"/></default>
-        <asset>{"".join(meshes)}</asset>{ur5.describe(tool)}
+        <asset>{"".join(meshes)}</asset>{arm}
         <worldbody><geom type="plane" size="2 2 .1"/>{"".join(bodies)}</worldbody>
         <equality><weld name="suction" body1="tool" active="false" solref=".008 1"/></equality>
         {extra}</mujoco>"""

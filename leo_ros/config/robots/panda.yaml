@@ -17,7 +17,7 @@ parameters:
   support: -0.5 -1 1.2 1 0
   park: -1.57 -0.785 0 -2.356 0 1.571 0.785
   gripper_type: GripperCommand
-  gripper_name: /panda_hand_controller/gripper_cmd
+  gripper_name: panda_hand_controller/gripper_cmd
   gripper_open: 0.04
   gripper_closed: 0.0
   grip_sensor: panda_finger_joint1

@@ -1,0 +1,114 @@
+"""Real MoveIt with the simulated Panda, from the camera to the fingers, where it is installed."""
+
+import pytest
+from ros_tools import PATIENT, aside, require_packages, running
+
+pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
+pytest.importorskip("mujoco", reason="needs the extra sim")
+
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+from sensor_msgs.msg import JointState
+from test_geometry import down
+
+from leo_ros import msg
+from leo_ros.nodes import convert
+from leo_ros.nodes.base import latched
+from leo_ros.nodes.client import Client
+from leo_ros.nodes.local import private_domain
+from leo_ros.nodes.remote_arm import RemoteArm
+from leo_ros.perception.oriented import Pose
+from leo_ros.perception.scene import Scene
+from leo_ros.skills.arm import Failure
+
+require_packages("moveit_py", "moveit_resources_panda_moveit_config", "ros2launch")
+
+
+@contextmanager
+def panda(arguments=""):
+    command = f"launch leo_ros panda_sim.launch.py execute:=true rate:=2 {PATIENT} {arguments}"
+    command += " force_timeout:=2"
+    with private_domain(), running(command) as launch, Client("sim", timeout=900) as client:
+        cell = SimpleNamespace(client=client, arm=RemoteArm(client.node), launch=launch, joints=[])
+        node = client.node
+        node.create_subscription(JointState, "joint_states", cell.joints.append, 10)
+        node.create_subscription(
+            msg.Episode, "leo/sim/episode", lambda score: setattr(cell, "score", score), latched()
+        )
+        client.until(lambda: cell.arm.present or "has died" in launch.log(), "the arm node")
+        assert cell.arm.present
+        client.until(lambda: client.scene.objects, "a map")
+        yield cell
+
+
+@pytest.fixture(scope="module")
+def table():
+    with panda("velocity_scale:=0.4") as cell:
+        yield cell
+
+
+def greatest_force(client):
+    client.diagnostics.clear()
+    status = client.until(lambda: client.diagnostics.get("/sim/leo_panda: world"), "diagnostics")
+    return float(status.values[0].value)
+
+
+def test_it_plans_round_a_mapped_bottle(table):
+    client, arm = table.client, table.arm
+    client.until(lambda: len(client.scene.objects) >= 7, "all objects")
+    start, end = (down(0.35, y, 0.1, yaw=np.pi / 2) for y in (0.02, 0.24))
+
+    def work():
+        with arm.claimed():
+            arm.prepare(convert.scene_from_message(client.scene), [], None)
+            arm.move(start, bool)
+            with pytest.raises(Failure, match="collides"):
+                arm.slide(end, bool)
+            arm.move(end, bool)
+            assert arm.pose().position == pytest.approx(end.position, abs=0.003)
+            arm.park(bool)
+
+    aside(client, work)
+    assert greatest_force(client) == 0
+
+
+def test_a_stop_halts_it_on_its_way_and_then_it_puts_the_block_in_the_bowl(table):
+    client, text, stages = table.client, "put the red block in the green bowl", []
+    goal = client.send_goal(text, feedback=lambda news: stages.append(news.stage))
+    result = goal.get_result_async()
+    client.until(lambda: "move" in stages or result.done(), "the load to be lifted")
+    client.until(lambda: abs(table.joints[-1].velocity[0]) > 0.02 or result.done(), "motion")
+    client.stop()
+    stopped = client.finish(goal)
+    assert stopped.status.code == msg.Status.STOPPED and stopped.held_id, stopped.status.message
+    table.joints.clear()
+    client.until(lambda: len(table.joints) > 25, "half a second")
+    assert np.ptp([state.position for state in table.joints], axis=0).max() < 2e-3
+    client.resume()
+    assert (returned := client.put_back().status).code == msg.Status.OK, returned.message
+    assert table.score.reward == 0
+
+    assert (done := client.manipulate(text).status).code == msg.Status.OK, done.message
+    assert table.score.reward == 1
+
+
+def test_it_opens_a_drawer_and_stops_where_it_meets_what_is_not_mapped():
+    with panda("task:=chest velocity_scale:=0.2 workspace:=0.15,-0.7,0.05,1,0.7,0.9") as cell:
+        client, arm = cell.client, cell.arm
+        opened = client.manipulate("open the top drawer").status
+        assert opened.code == msg.Status.OK and cell.score.reward == 1, opened.message
+        ahead = np.array([1, 0, 1, 0]) / np.sqrt(2)
+        before, inside = (Pose(np.array([x, 0, 0.25]), ahead) for x in (0.6, 0.92))
+
+        def work():
+            with arm.claimed():
+                arm.prepare(convert.scene_from_message(client.scene), [], None)
+                arm.move(before, bool)
+                arm.prepare(Scene(), [], None)
+                with pytest.raises(Failure, match="met something"):
+                    arm.move(inside, bool)
+                assert arm.pose().position[0] < inside.position[0] - 0.01
+
+        aside(client, work)
