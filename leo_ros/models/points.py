@@ -124,8 +124,8 @@ def _blocks(cloud: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     starts = np.zeros(8**depth + 1, np.int32)
     for cell in cells:
         starts[cell + 1] += 1
-    for cell in range(8**depth):
-        starts[cell + 1] += starts[cell]
+    for i in range(8**depth):
+        starts[i + 1] += starts[i]
     index = np.full((-(-size // _BLOCK), _BLOCK), -1, np.int64)
     for i, cell in enumerate(cells):
         index[starts[cell] // _BLOCK, starts[cell] % _BLOCK] = i

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from leo_ros.models.checkpoints import Weights
 from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.models.shapellm import inputs
 from leo_ros.models.shapellm.config import ReconConfig
+from leo_ros.models.shapellm.folded import folded_recon
 from leo_ros.models.shapellm.recon import Recon
 from leo_ros.models.sources import locate
 
@@ -59,7 +61,8 @@ def recon_graph(module: Recon) -> export.Graph:
     xyz *= (0.3, 0.2, 0.1) / np.abs(xyz).max(1, keepdims=True)
     box = inputs.prepare(xyz, rng.uniform(size=xyz.shape), config)
     examples = dict(zip(("patches", "centres"), inputs.group(box.rows[None], config), strict=True))
-    return export.Graph("recon", module, examples, Features._fields, {"batch": (1, 1, 1)})
+    graph = export.Graph("recon", module, examples, Features._fields, {"batch": (1, 1, 1)})
+    return replace(graph, folded=folded_recon(module))
 
 
 class PointEncoder:
