@@ -53,6 +53,7 @@ def test_a_saved_map_comes_back_whole_and_mapping_goes_on(outing):
     _, rover, _, file, scene, floor = outing
     other = leo_ros.Agent()
     other.load(file)
+    other.warm_up(perception=False, model=False)
     loaded = other.scene(look=False)
     assert len(scene.objects) > 3
     for old, new in zip(scene.objects, loaded.objects, strict=True):

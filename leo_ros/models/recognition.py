@@ -97,7 +97,7 @@ class Recogniser:
         return self._table[self._starts]
 
     def label(self, scene: Scene, look: bool = True) -> Scene:
-        """The scene with labels and colours. Only with `look` are new views embedded."""
+        """The scene with labels and colours. Only `look` embeds new views, or loads a model."""
         if look:
             with self._looking:
                 for pile in _piles(scene.objects):
@@ -106,8 +106,9 @@ class Recogniser:
                     if view not in self.embeddings:
                         self.embeddings[view] = self.model.images(crop(view)[None])[0]
         earlier, named, gain = self._named, {}, scene_gain(scene.objects)
+        known = self.embeddings if look or "_stored" in vars(self) else {}
         for item in scene.objects:
-            embeddings = [self.embeddings[view] for view in item.views if view in self.embeddings]
+            embeddings = [known[view] for view in item.views if view in known]
             key = (item.id, len(embeddings), gain)
             unchanged = key in earlier and earlier[key][0] is item
             named[key] = earlier[key] if unchanged else (item, self._name(item, embeddings, gain))

@@ -83,8 +83,8 @@ def no_network_and_no_models(rig: CameraRig) -> None:
     cache, hub = rig.folder / "empty", rig.folder / "hub"
     with _no_network() as environment:
         _restart(rig, environment | {"LEO_CACHE": str(cache), "HF_HUB_CACHE": str(hub)})
-        rig.await_diagnosis("Cannot get hf://google/siglip")
-        _require_no_model(rig, "Cannot get hf://")
+        rig.await_diagnosis("Cannot prepare the text tower")
+        rig.require_refusal(Status.MODEL_ERROR)
         _link(Path(HF_HUB_CACHE), hub, "models--*")
         _link(cache_root() / "onnx", cache / "onnx", "*")
         rig.until(lambda: rig.is_well("leo_perception: labels"), "labels")
