@@ -44,6 +44,7 @@ def test_the_sound_inputs_decode(cases):
 @pytest.mark.parametrize(
     ("case", "old", "new", "cause"),
     [
+        ("binary_compressed.pcd", b"DATA", b"A\nB\nC\nDATA", "more lines"),
         ("frame.json", b"1.5", b"NaN", "timestamp"),
         ("panda.yaml", b"panda_arm", b"2027-13-45", "cannot be read"),
         ("workstation.yaml", b"bits: 16", b'bits: "\\0"', "null character"),

@@ -83,7 +83,10 @@ def _check_pcd(data: bytes) -> int:
     if not (end := re.search(rb"(?m)^[ \t]*DATA.*\n", data[:HEADER_BYTES])):
         raise InputError("its header is truncated")
     lines = [line.strip() for line in data[: end.end()].decode().split("\n")]
-    stated = MetaData.parse_header([line for line in lines if line and line[0] != "#"][:10])
+    lines = [line for line in lines if line and line[0] != "#"]
+    if len(lines) > 10:  # The library would take the rest for points.
+        raise InputError("damaged: its header has more lines than PCD has keys")
+    stated = MetaData.parse_header(lines)
     checks.size(stated.points, "the cloud")
     if sum(stated.count) > MAX_VALUES:
         raise InputError(f"a point has {sum(stated.count):,} values; the limit is {MAX_VALUES:,}")

@@ -78,7 +78,9 @@ def mcap_record(file: BinaryIO, declared: Declared, nested: bool = False) -> Ite
     # Unwritten space, the footer, the end of the data, and a chunk within a chunk.
     if kind in (0, 2, 15) or (nested and kind == 6):
         raise EOFError
-    record = io.BytesIO(file.read(min(length, MAX_RECORD)) if kind == 6 else _take(file, length))
+    # Messages and chunks are large, so their bytes come straight from the file.
+    head = {5: 22, 6: 32}.get(kind, length)
+    record, length = io.BytesIO(_take(file, head)), length - head
     if kind == 3:
         (id,) = _unpack(record, "<H")
         declared["schema", id] = _text(record)
@@ -88,12 +90,12 @@ def mcap_record(file: BinaryIO, declared: Declared, nested: bool = False) -> Ite
         declared[id] = Channel.of(topic, declared.get(("schema", schema), ""), _text(record))
     elif kind == 5:
         id, _, time, _ = _unpack(record, "<HIQQ")
-        yield id, time, record.read()
+        yield id, time, _take(file, length)
     elif kind == 6:
-        _, _, size, checksum = _unpack(record, "<QQQI")
-        compression, _ = _sized(record), _take(record, 8)
-        chunk = inflate(record.read(), compression, size)
-        if len(chunk) < size or checksum in (0, zlib.crc32(chunk)):
+        _, _, size, checksum, named = _unpack(record, "<QQQII")
+        compression, length = _take(file, named + 8)[:named], length - named - 8
+        chunk = inflate(file.read(min(max(length, 0), MAX_RECORD)), compression, size)
+        if len(chunk) < size or not checksum or checksum == zlib.crc32(chunk):
             yield from _within(chunk, mcap_record, declared)
 
 
@@ -219,7 +221,7 @@ def _fields(header: bytes) -> dict[str, bytes]:
 
 
 def _take(file: BinaryIO, count: int) -> bytes:
-    if count > MAX_RECORD or len(data := file.read(count)) < count:
+    if not 0 <= count <= MAX_RECORD or len(data := file.read(count)) < count:
         raise EOFError
     return data
 
