@@ -11,8 +11,9 @@ from leo_ros.perception.occupancy import CELL, MAX_SIDE
 _FAR = 1e9
 _REAL, _BYTE, _FLAG = ("float32", "float64"), ("uint8",), ("bool",)
 _NUMBER, _NONE = (int, float), type(None)
-_CLOUD = {"points": (_REAL, "N", 3), "colors": (_BYTE, "N", 3)}
-_ARRAYS: dict[str, dict[str, tuple[Any, ...]]] = {
+_Shapes = dict[str, tuple[Any, ...]]
+_CLOUD: _Shapes = {"points": (_REAL, "N", 3), "colors": (_BYTE, "N", 3)}
+_ARRAYS: dict[str, _Shapes] = {
     "view": {"image": (_BYTE, "H", "W", 3), "mask": (_FLAG, "H", "W")},
     "saved_view": _CLOUD | {"direction": (_REAL, 3), "embedding": (_REAL, 768)},
     "object": _CLOUD | {"directions": (_REAL, "N", 3), "level": (_REAL, 3, 3)},
@@ -35,9 +36,8 @@ def check(record: str, values: dict[str, Any], records: dict[str, Any]) -> None:
             absent = value is None and name in _OPTIONAL
             sound = absent or _fits(value, lengths, *_ARRAYS[record][name])
         elif name in _PLAIN:
-            sound = type(value) in _PLAIN[name] and (
-                type(value) not in _NUMBER or abs(value) < _FAR
-            )
+            wild = type(value) in _NUMBER and not abs(value) < _FAR
+            sound = type(value) in _PLAIN[name] and not wild
         else:
             kind = {"view": "view", "views": "saved_view", "objects": "object"}[name]
             sound = all(type(x) is records[kind] for x in ([value] if name == "view" else value))
