@@ -20,7 +20,7 @@ from leo_ros.perception import archive, object_map
 from leo_ros.perception.graph import SceneGraph, specimen
 from leo_ros.perception.keyframes import Keyframes
 from leo_ros.perception.occupancy import Floor, Occupancy
-from leo_ros.perception.parts import Part
+from leo_ros.perception.parts import PANELS, Part
 from leo_ros.perception.scene import GLIMPSE, Scene, SceneObject
 from leo_ros.perception.vocabulary import words
 from leo_ros.profiles import Profile, load_profile
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 1000
 """Characters in one question or instruction."""
+_PLAIN_PICK = 0.98
 _FURNITURE = 0.3
 """Metres. A question that fits only smaller objects is not about parts."""
 
@@ -244,12 +245,15 @@ class Agent:
             if (meant := self.operation(text, scene, seen)) is None:
                 raise
             return Opening(meant.verb, meant.part, seen(), look, tool)
-        if task.query.intent == "pick" and self._could_operate(text, scene, seen):
+        if self._could_operate(task.query, text, scene, seen):
             raise Ambiguous("Shall I lift it, or open or close it? Please reword that.")
         return task
 
-    def _could_operate(self, text: str, scene: Scene, parts: Parts) -> bool:
-        """nano knows no doors, and reads "get the microwave open" as a pick."""
+    def _could_operate(self, query: Query, text: str, scene: Scene, parts: Parts) -> bool:
+        """The part reader gets a say on a pick that nano doubts, as "pull out the drawer"."""
+        panel = any(term.noun.endswith(PANELS) for term in query.thing.terms)
+        if query.intent != "pick" or (query.confidence > _PLAIN_PICK and not panel):
+            return False
         try:
             return self.operation(text, scene, parts) is not None
         except (InputError, NotFound) as error:

@@ -179,3 +179,12 @@ def test_things_on_a_real_desk_are_found_by_name(agent, shared_data):
     # A pixel on each, in the last frame.
     for name, (x, y) in {"monitor": (420, 160), "keyboard": (470, 370), "book": (85, 260)}.items():
         assert ids[y, x] in agent.ask(f"Where is the {name}?").object_ids
+
+
+@pytest.mark.parametrize(
+    "text", ["Get the purple mug open.", "I need the cyan bottle opened", "Pop the bottle open"]
+)
+def test_an_order_to_open_is_never_taken_for_a_pick(agent, text):
+    agent.observe(Camera().render(demo_scene())[0])
+    with pytest.raises((leo_ros.InputError, leo_ros.NotFound)):
+        agent.act(text)

@@ -26,7 +26,7 @@ from leo_ros.srv import MapFile, NewEpisode
 
 R = TypeVar("R", bound="Rig")
 INSTRUCTION = "put the red block in the green bowl"
-PATIENCE, FIRST_START = 180, 900
+PATIENCE, FIRST_START = 300, 900
 """Seconds. The first start may have to download and export the models."""
 
 
