@@ -96,11 +96,15 @@ class Agent:
 
     def scene(self, look: bool = True) -> Scene:
         """The map now. Without `look` it comes at once, and new objects are not yet labelled."""
+        return self.recogniser.label(self.shapes(), look)
+
+    def shapes(self) -> Scene:
+        """The map now, before any colour or label is named."""
         with self._mapping:
             scene, frame = self._map.scene(), self._frame
         if frame and self.profile.head == "tokens":
             scene = replace(scene, glimpse=frame.thumbnail(GLIMPSE))
-        return self.recogniser.label(scene, look)
+        return scene
 
     @property
     def objects(self) -> tuple[SceneObject, ...]:
