@@ -205,6 +205,7 @@ def run(create: Callable[[], BaseNode]) -> NoReturn:
     except LeoError as error:
         sys.exit(f"error: {error}")
     gc.freeze()  # Or a full collection stalls every callback, a watchdog's too.
+    sys.setswitchinterval(0.001)  # After each kernel, a thread may wait this long for the GIL.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))

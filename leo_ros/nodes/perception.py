@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -158,7 +159,8 @@ class PerceptionNode(BaseNode):
         maps = self._maps
         try:
             if not self._labels_ready:
-                self._agent.warm_up(perception=True, model=False)
+                with _one_core_less():
+                    self._agent.warm_up(perception=True, model=False)
                 self._labels_ready = True
             labelled = {thing.id: thing for thing in self._agent.scene().objects}
         except Exception as error:
@@ -175,9 +177,10 @@ class PerceptionNode(BaseNode):
 
     def _publish(self, _: None) -> None:
         with self._map_access():
-            scene, latest = self._agent.scene(look=False), self._latest
+            scene, latest = self._agent.shapes(), self._latest
             maps, frames, labelled = self._maps, self._frames, self._labelled
             floor = self._agent.floor()
+        scene = self._agent.recogniser.label(scene, look=False)
         # An object keeps its label while its newer views wait to be looked at.
         objects = tuple(
             replace(thing, label=known.label, embedding=known.embedding)
@@ -307,6 +310,17 @@ class PerceptionNode(BaseNode):
         if self._label_error:
             return ERROR, self._label_error, figures
         return (OK, "ready", figures) if self._labels_ready else (WARN, "loading", figures)
+
+
+@contextmanager
+def _one_core_less() -> Iterator[None]:
+    """An encoder that this thread loads meanwhile leaves a core to the mapper."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[1:] or cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def main() -> None:
