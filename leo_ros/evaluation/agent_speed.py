@@ -6,6 +6,7 @@ Our times run from the map to the result. The peer is handed its prompt ready-ma
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -71,7 +72,13 @@ class _Trial:
         self.context = agent.nano.see(self.graph, agent.recogniser)
 
     def act(self, size: str) -> dict[str, float]:
-        """`unlisted` has a name that SigLIP's text tower must first embed."""
+        """`unlisted` has a name for SigLIP to embed. `next` follows a change of a few objects."""
+
+        def after_a_move() -> None:
+            forget(self.agent)
+            objects = self.scene.objects
+            earlier = replace(self.scene, objects=(*map(replace, objects[:4]), *objects[4:]))
+            self.agent.nano.see(SceneGraph(earlier), self.agent.recogniser)
 
         def decide(text: str) -> None:
             with suppress(NotFound):
@@ -88,6 +95,8 @@ class _Trial:
         figures = versus(f"act_{size}", listed, peer) | versus(
             f"act_unlisted_{size}", unlisted, peer
         )
+        (following,) = measure({"next": rivals["listed"]}, self.rounds, after_a_move).values()
+        figures |= versus(f"act_next_{size}", following, peer)
         return figures | self._floor(f"act_{size}", len(pieces), max(nano.taps))
 
     def ask(self, name: str, form: str) -> dict[str, float]:
