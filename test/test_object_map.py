@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from leo_ros import Frame, InputError, read
 from leo_ros.evaluation.mapping import evaluate
+from leo_ros.perception.foresight import Foresight
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.perception.object_map import ObjectMap
 from leo_ros.perception.overlay import draw
@@ -286,3 +287,12 @@ def test_the_real_desk(shared_data):
         objects.update(frame)
     sizes = {thing.id: thing.size[0] for thing in objects.scene().objects}
     assert {id: sizes[id] for id in lengths} == pytest.approx(lengths, rel=0.25)
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_frame_that_was_segmented_ahead_gives_the_same_ids(hidden):
+    frame = Camera(noise=0.001).render(demo_scene())[0]
+    ignore = np.indices(frame.shape)[1] < 320 if hidden else None
+    expected = ObjectMap().update(frame, ignore=ignore)
+    Foresight().prepare(frame)
+    assert expected.any() and (ObjectMap().update(frame, ignore=ignore) == expected).all()

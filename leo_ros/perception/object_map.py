@@ -7,6 +7,7 @@ import threading
 import numpy as np
 
 from leo_ros.perception.archive import SavedObjects
+from leo_ros.perception.foresight import analysed
 from leo_ros.perception.kernels import kernel
 from leo_ros.perception.lattice import Raster
 from leo_ros.perception.mapping import furniture
@@ -21,9 +22,10 @@ from leo_ros.perception.mapping.association import (
 from leo_ros.perception.mapping.observation import Capture, Observation
 from leo_ros.perception.mapping.sight import SEEN
 from leo_ros.perception.mapping.track import ESTABLISHED, Track
+from leo_ros.perception.mapping.viewpoint import find_viewpoint
 from leo_ros.perception.occupancy import Occupancy
 from leo_ros.perception.scene import Scene
-from leo_ros.perception.segmentation import analyse, blades
+from leo_ros.perception.segmentation import blades
 from leo_ros.sensors.frame import Frame
 
 MAX_OBJECTS = 2000
@@ -97,7 +99,7 @@ class ObjectMap:
         raster = Raster(frame)
         masks, ignore = raster.mask("masks", masks), raster.mask("ignore", ignore)
         capture = Capture(
-            raster.frame, analyse(raster.frame, masks, ignore, self._floor_under(frame))
+            raster.frame, analysed(raster.frame, masks, ignore, self._floor_under(frame))
         )
         with self._lock:
             elapsed = self._advance(capture)
@@ -168,7 +170,7 @@ class ObjectMap:
             for track in self._tracks:  # the sensor may have moved, so only sightings count
                 track.missing = True
         self._posed = posed
-        self._latest = Scene((), _viewpoint(capture), frame.stamp, frame.frame_id)
+        self._latest = Scene((), find_viewpoint(capture), frame.stamp, frame.frame_id)
         return elapsed
 
     def _integrate(
@@ -348,26 +350,6 @@ def _differ(a: np.ndarray, b: np.ndarray) -> bool:
         return True
     known = (a > 0) | (b > 0)
     return bool((np.abs(a - b) > 0.03 * a)[known].sum() > 0.4 * known.sum())
-
-
-def _viewpoint(capture: Capture) -> np.ndarray:
-    """The sensor's pose, levelled. Without a camera, it is taken to face the objects."""
-    camera, sight, up = capture.found.camera, capture.sight, capture.level[2]
-    if camera:
-        forward = np.cross(up, sight.pose[:3, :3] @ camera.axes[0])
-        ahead = sight.pose[:3, :3] @ camera.axes[2]
-        forward = ahead if abs(ahead @ up) < 0.95 else forward
-    elif up[2] > 0.96 and sight.pose[2, 2] > 0.7:  # body axes, as of a lidar or a robot's base
-        forward = sight.pose[:3, 0]
-    else:
-        forward = sum(
-            (seen.blob.centre - sight.eye for seen in capture.observations), 1e-3 * capture.level[0]
-        )
-    left = np.cross(up, forward)
-    left = left / np.linalg.norm(left) if np.linalg.norm(left) > 1e-9 else capture.level[1]
-    viewpoint = np.eye(4)
-    viewpoint[:3] = np.column_stack([np.cross(left, up), left, up, sight.eye])
-    return viewpoint
 
 
 def warm_up() -> None:

@@ -19,6 +19,7 @@ from leo_ros.agent import Agent
 from leo_ros.errors import InputError, NotFound
 from leo_ros.evaluation.replay.judge import Verdict, judge
 from leo_ros.evaluation.replay.tasks import Task, TasksFile
+from leo_ros.perception.foresight import Foresight
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.jumps import JumpWatch
 from leo_ros.sensors.playback import Playback, Played
@@ -87,11 +88,11 @@ class Session:
         due = deque(sorted(self.settings.tasks, key=_time))
         frames = iter(self.playback)
         with closing(frames), ThreadPoolExecutor(1) as reader:
-            for played in _ahead(frames, reader):
+            for played, segmenting in _ahead(frames, reader):
                 # A task from before the first frame waits for it.
                 while due and self.times and _time(due[0]) < played.time - 1e-6:
                     self._put(due.popleft())
-                self._map(played)
+                self._map(played, segmenting)
         if not self.times:
             raise InputError(f"{self.playback.path}: no frame can be mapped: {self._refusal}")
         if self._refused:
@@ -112,7 +113,7 @@ class Session:
             with suppress(NotFound, InputError):
                 self.agent.ground("the handle")
 
-    def _map(self, played: Played) -> None:
+    def _map(self, played: Played, segmenting: float) -> None:
         wanted, found = self.settings.frame.lstrip("/"), played.frame.frame_id
         if wanted and wanted != found:
             causes = "".join(f"; {note}" for note in self.playback.notes)
@@ -126,6 +127,7 @@ class Session:
         except InputError as error:  # A node would go on with the next frame too.
             self._refused, self._refusal = self._refused + 1, str(error)
             return
+        self.stages["map"][-1] += segmenting
         self.times.append(played.time)
         for witness in self.witnesses:
             witness.mapped(played, ids)
@@ -160,9 +162,21 @@ def _time(task: Task) -> float:
     return math.inf if task.at is None else task.at
 
 
-def _ahead(frames: Iterator[Played], reader: ThreadPoolExecutor) -> Iterator[Played]:
-    """The next frame is read and decoded while this one is mapped."""
-    coming = reader.submit(next, frames, None)
-    while played := coming.result():
-        coming = reader.submit(next, frames, None)
-        yield played
+def _ahead(frames: Iterator[Played], reader: ThreadPoolExecutor) -> Iterator[tuple[Played, float]]:
+    """The next frame is read, decoded and segmented while this one is mapped.
+
+    Each comes with the seconds of its segmenting.
+    """
+    foresight = Foresight()
+
+    def fetch() -> tuple[Played, float] | None:
+        if (played := next(frames, None)) is None:
+            return None
+        began = perf_counter()
+        foresight.prepare(played.frame)
+        return played, perf_counter() - began
+
+    coming = reader.submit(fetch)
+    while fetched := coming.result():
+        coming = reader.submit(fetch)
+        yield fetched
