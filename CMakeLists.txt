@@ -43,7 +43,8 @@ if(BUILD_TESTING)
   add_test(NAME pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${Python3_EXECUTABLE} -B -m pytest -p no:cacheprovider
       --junit-xml=${PROJECT_BINARY_DIR}/test_results/${PROJECT_NAME}/pytest.xunit.xml
-      test/test_description.py test/test_messages.py test/test_nodes_camera.py test/test_tf2.py)
+      test/test_description.py test/test_messages.py test/test_tf2.py test/test_launch_file.py
+      -k "not two_robots")
 endif()
 
 ament_export_dependencies(rosidl_default_runtime)

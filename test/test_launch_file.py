@@ -6,6 +6,7 @@ pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: us
 pytest.importorskip("ros2launch", reason="needs ros2 launch, which the ROS wheels do not have")
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import yaml
@@ -29,6 +30,7 @@ OTHER = {
     "support": "0 0 1 1 0", "park": "1", "force_scale": -1.0, "arm": "sim", "base": "twist",
 }  # fmt: skip
 """Values for the arguments that do not take just any."""
+simulated = pytest.mark.skipif(find_spec("mujoco") is None, reason="needs the extra sim")
 
 
 def parameters(file, arguments):
@@ -88,6 +90,7 @@ def test_a_wrong_argument_starts_nothing(arguments, cause):
     assert code and cause in said and not re.search("Traceback|process started", said)
 
 
+@simulated
 def test_a_node_runs_alone_with_a_remapping_and_shows_its_parameters():
     command = "run leo_ros simulator --ros-args -r camera/color/image_raw:=seen -p rate:=1"
     with private_domain(), running(command), Client(timeout=600) as client:
@@ -102,6 +105,7 @@ def test_a_node_runs_alone_with_a_remapping_and_shows_its_parameters():
         assert "read-only" in ros2(f"param set {quiet} /leo_simulator execute true")[1]
 
 
+@simulated
 def test_two_robots_answer_each_about_its_own_table():
     command = f"launch leo_ros agent.launch.py rate:=1 {PATIENT}"
     with (

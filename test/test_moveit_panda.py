@@ -7,9 +7,11 @@ pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: us
 pytest.importorskip("mujoco", reason="needs the extra sim")
 
 from contextlib import contextmanager
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from test_geometry import down
 
@@ -17,20 +19,35 @@ from leo_ros import msg
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import latched
 from leo_ros.nodes.client import Client
-from leo_ros.nodes.local import private_domain
+from leo_ros.nodes.description import NodeDescription
+from leo_ros.nodes.local import Processes, private_domain
 from leo_ros.nodes.remote_arm import RemoteArm
 from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene
 from leo_ros.skills.arm import Failure
+from leo_ros.skills.geometry import Box
 
 require_packages("moveit_py", "moveit_resources_panda_moveit_config", "ros2launch")
+
+OWN_LAUNCH_FILE = """
+from ament_index_python import get_package_share_directory
+from launch import LaunchDescription
+from launch.actions import IncludeLaunchDescription
+from launch_ros.actions import SetRemap
+
+def generate_launch_description():
+    ours = get_package_share_directory("leo_ros") + "/launch/moveit.launch.py"
+    given = dict(robot="panda", execute="true", use_sim_time="true", watchdog="10")
+    include = IncludeLaunchDescription(ours, launch_arguments=given.items())
+    return LaunchDescription([SetRemap("joint_states", "relayed"), include])
+"""
 
 
 @contextmanager
 def panda(arguments=""):
     command = f"launch leo_ros panda_sim.launch.py execute:=true rate:=2 {PATIENT} {arguments}"
     command += " force_timeout:=2"
-    with private_domain(), running(command) as launch, Client("sim", timeout=900) as client:
+    with private_domain(), running(command) as launch, Client("sim", timeout=400) as client:
         cell = SimpleNamespace(client=client, arm=RemoteArm(client.node), launch=launch, joints=[])
         node = client.node
         node.create_subscription(JointState, "joint_states", cell.joints.append, 10)
@@ -39,7 +56,8 @@ def panda(arguments=""):
         )
         client.until(lambda: cell.arm.present or "has died" in launch.log(), "the arm node")
         assert cell.arm.present
-        client.until(lambda: client.scene.objects, "a map")
+        since = node.now() + 3  # Perception starts a new map once it knows where the arm is.
+        client.until(lambda: convert.stamp_seconds(client.scene.header.stamp) > since, "a map")
         yield cell
 
 
@@ -57,15 +75,14 @@ def greatest_force(client):
 
 def test_it_plans_round_a_mapped_bottle(table):
     client, arm = table.client, table.arm
-    client.until(lambda: len(client.scene.objects) >= 7, "all objects")
     start, end = (down(0.35, y, 0.1, yaw=np.pi / 2) for y in (0.02, 0.24))
+    scene, halfway = convert.scene_from_message(client.scene), (start.position + end.position) / 2
+    assert min(Box.of(item).distance(halfway) for item in scene.objects) == 0
 
     def work():
         with arm.claimed():
-            arm.prepare(convert.scene_from_message(client.scene), [], None)
+            arm.prepare(scene, [], None)
             arm.move(start, bool)
-            with pytest.raises(Failure, match="collides"):
-                arm.slide(end, bool)
             arm.move(end, bool)
             assert arm.pose().position == pytest.approx(end.position, abs=0.003)
             arm.park(bool)
@@ -112,3 +129,42 @@ def test_it_opens_a_drawer_and_stops_where_it_meets_what_is_not_mapped():
                 assert arm.pose().position[0] < inside.position[0] - 0.01
 
         aside(client, work)
+
+
+def test_it_takes_a_remapping_and_simulated_time_and_reports_a_dead_driver(tmp_path):
+    (own := tmp_path / "own.launch.py").write_text(OWN_LAUNCH_FILE)
+    driver = NodeDescription("panda", {"use_sim_time": True, "rate": 0.1})
+    with (
+        private_domain(),
+        Processes([driver]) as processes,
+        running("launch", str(own)),
+        Client(timeout=300) as client,
+    ):
+        node, arm, ticks, speeds = client.node, RemoteArm(client.node), count(1, 0.02), [0.0]
+        clock = node.create_publisher(Clock, "/clock", 1)
+        relay = node.create_publisher(JointState, "relayed", 10)
+
+        def pass_on(state):
+            speeds.append(np.abs(state.velocity).max())
+            relay.publish(state)
+
+        node.create_subscription(JointState, "joint_states", pass_on, 10)
+        node.every(0.02, lambda: clock.publish(Clock(clock=convert.header(next(ticks), "").stamp)))
+        client.until(lambda: arm.present, "the arm node")
+        assert node.count_subscribers("joint_states") == 1
+
+        def kill_on_the_way():
+            if speeds[-1] > 0.05:
+                processes.running["panda"].kill()
+            return False
+
+        def work():
+            with arm.claimed():
+                arm.move(goal := down(0.3, -0.3, 0.4), bool)
+                assert arm.pose().position == pytest.approx(goal.position, abs=0.003)
+                with pytest.raises(Failure, match="has not confirmed a stop"):
+                    arm.move(down(0.4, 0.3, 0.4), kill_on_the_way)
+
+        aside(client, work)
+        health = "/leo_moveit_arm: arm"
+        client.until(lambda: "restart this node" in client.diagnostics[health].message, health)

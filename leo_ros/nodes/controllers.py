@@ -82,6 +82,7 @@ class _Controller:
             handle.succeed()
         elif handle.is_cancel_requested:
             handle.canceled()
+            return self.action.Result()
         else:
             handle.abort()
         return self._result(met)

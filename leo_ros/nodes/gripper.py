@@ -21,6 +21,7 @@ _TIMEOUT = 10.0
 _SETTLE = 1.5
 """Seconds for a vacuum to build up or to go."""
 _THINNEST = 0.003
+_LOOSE = 0.004
 
 
 def _soon(condition: Callable[[], object], seconds: float) -> bool:
@@ -108,10 +109,13 @@ class Fingers:
         time.sleep(0.2)
 
     def open(self, width: float) -> None:
-        width = min(width, self._opening)
-        reached = self._command(width).reached_goal
-        if not reached and (self._settings.grip_sensor == "none" or self._gap() < width - 0.005):
-            raise Failure(Code.ARM_FAULT, "The gripper did not open.")
+        width, sensed = min(width, self._opening), self._settings.grip_sensor != "none"
+        held = self._gap() if sensed and self._closed else math.inf
+        if not self._command(width).reached_goal:
+            # In a bowl the fingers may meet its wall. Then it is enough that they have let go.
+            if not sensed or (gap := self._gap()) < min(width - 0.005, held + _LOOSE):
+                raise Failure(Code.ARM_FAULT, "The gripper did not open.")
+            self._command(gap - _LOOSE / 2)  # Pressed against the wall, they would lift the bowl.
         self._closed = False
 
     def holding(self) -> bool:

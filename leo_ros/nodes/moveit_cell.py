@@ -37,6 +37,7 @@ _JOINT_SPEED = 2.0
 """Radians a second at a velocity_scale of 1; below the limits of a Panda and of a UR."""
 _IK_SECONDS, _IK_TRIES = 0.05, 12
 _STOP_SECONDS = 5.0
+_MARGINS = 0.02, 0.01, 0.005, 0.0
 
 
 class Cell:
@@ -124,13 +125,22 @@ class Cell:
         return min(found, key=lambda joints: float(np.linalg.norm(joints - near)))
 
     def free_path(self, start: np.ndarray, goal: np.ndarray, load: Load | None) -> Any:
-        scene = self._sandbox(load)  # The start state brings its attached bodies along.
-        self._planner.set_start_state(robot_state=self._state(scene, start))
-        self._planner.set_goal_state(robot_state=self._state(scene, goal))
-        if not (plan := self._planner.plan()):
-            where, code = _where(self.tip(goal)), plan.error_code.val
-            raise Failure(Code.UNREACHABLE, f"MoveIt finds no path to {where}: error {code}.")
-        return plan.trajectory.get_robot_trajectory_msg()
+        """With room to spare where there is any: MoveIt's paths graze, and boxes are not exact."""
+        boxes, why = self.boxes, "the arm collides at its start or its end"
+        try:
+            for margin in _MARGINS:
+                self.furnish(geometry.padded(boxes, margin), self.attached)
+                scene = self._sandbox(load)  # The start state brings its attached bodies along.
+                ends = [self._state(scene, joints) for joints in (start, goal)]
+                if all(scene.is_state_valid(state, self._group) for state in ends):
+                    self._planner.set_start_state(robot_state=ends[0])
+                    self._planner.set_goal_state(robot_state=ends[1])
+                    if plan := self._planner.plan():
+                        return plan.trajectory.get_robot_trajectory_msg()
+                    why = f"error {plan.error_code.val}"
+        finally:
+            self.furnish(boxes, self.attached)
+        raise Failure(Code.UNREACHABLE, f"MoveIt finds no path to {_where(self.tip(goal))}: {why}.")
 
     def straight_path(
         self, start: np.ndarray, goal: Pose, load: Load | None, reach: float

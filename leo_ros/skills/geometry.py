@@ -92,6 +92,14 @@ class Box:
         return np.array([*(self.matrix[:3, 3] - half), *(self.matrix[:3, 3] + half), radius])
 
 
+def padded(boxes: dict[str, Box], margin: float) -> dict[str, Box]:
+    """Grown on each side; but for the support, on which the robot may stand."""
+    return {
+        name: box if name == SUPPORT else Box(box.matrix, box.size + 2 * margin)
+        for name, box in boxes.items()
+    }
+
+
 def carried(load: Load, tip: Pose) -> Box:
     """Where the load is when the tool's tip is at `tip`."""
     return Box.of(load.item).moved(to_matrix(tip) @ np.linalg.inv(to_matrix(load.taken_at)))
