@@ -267,7 +267,7 @@ class Agent:
         self, said: list[str], scene: Scene, conversation: str | None, tool: Tool | None
     ) -> Task:
         with self._thinking:
-            query, grounder, _ = self._understand(said, scene, conversation)
+            query, grounder, _ = self._understand(said, scene, conversation, answering=False)
             if query.intent in ("unsupported", "several"):
                 raise InputError(facts.remark(query.intent))
             if query.intent not in MOTIONS:
@@ -293,7 +293,7 @@ class Agent:
         said = check_text(text)
         scene = scene or self.scene()
         with self._thinking:
-            query, grounder, _ = self._understand(said, scene, conversation)
+            query, grounder, _ = self._understand(said, scene, conversation, answering=False)
         if query.intent not in GOALS or not query.thing.terms:
             raise InputError("That does not name a thing to go to.")
         require_sure(query.confidence)
@@ -365,10 +365,11 @@ class Agent:
         return Answer(reply.text, tuple(item.id for item in chosen), reply.boxes)
 
     def _understand(
-        self, said: list[str], scene: Scene, conversation: str | None
+        self, said: list[str], scene: Scene, conversation: str | None, answering: bool = True
     ) -> tuple[Query, Grounder, Context]:
+        """An answer may be about any object. Reading alone needs only those in the prompt."""
         memory, graph = self._conversations[conversation], SceneGraph(scene)
-        context = self.nano.see(graph, self.recogniser)
+        context = self.nano.see(graph if answering else self.nano.listed(graph), self.recogniser)
         query = memory.complete(self.nano.read(context, said, self.recogniser.spans(said)))
         return query, Grounder(graph, self.recogniser, memory.ids), context
 

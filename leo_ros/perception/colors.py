@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from leo_ros.perception.kernels import kernel
 from leo_ros.perception.scene import SceneObject
 
 # sRGB of each colour in full light: saturated, dark, pale and muted (Tableau 10) versions.
@@ -66,8 +67,7 @@ def name_color(pixels: np.ndarray, gain: Gain = NEUTRAL) -> str:
 def color_shares(pixels: np.ndarray, gain: Gain = NEUTRAL) -> np.ndarray:
     """The share of the votes for each of `COLORS`."""
     lit, _ = _best_lit(pixels, _MOST_PIXELS)
-    cost = cdist(_lab(lit), _palette(gain), "sqeuclidean") + _SHADE_COST
-    paints = cost.argmin(axis=1) // len(_LIGHT)
+    paints = _cheapest(_lab(lit), _palette(gain), _SHADE_COST) // len(_LIGHT)
     return np.bincount(_PAINT_NAMES[paints], minlength=len(COLORS)) / len(lit)
 
 
@@ -118,13 +118,57 @@ def _palettes() -> np.ndarray:
 
 def _best_lit(pixels: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Pixels of one hue are kin: one paint under varying light. Gives each as its best-lit kin."""
-    sample = pixels[:: len(pixels) // most + 1].astype(np.float32)
-    brightness = sample.max(axis=1) + 8
-    hue = (sample + 8) / brightness[:, None]
-    kin = (cdist(hue, hue, "chebyshev") < 0.08) & (brightness < 1.8 * brightness[:, None])
-    ranked = np.sort(np.where(kin, brightness, 0), axis=1)
-    lit = ranked[np.arange(len(sample)), -1 - kin.sum(axis=1) // 6]
-    return hue * lit[:, None] - 8, kin
+    sample = pixels[:: len(pixels) // most + 1].astype(np.float32) + 8
+    return _kinship(np.ascontiguousarray(sample[np.argsort(-sample.max(axis=1), kind="stable")].T))
+
+
+@kernel
+def _kinship(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of (3, N) pixels, brightest first. The best-lit is a sixth of the way down the kin."""
+    count, brightness = (
+        channels.shape[1],
+        np.maximum(np.maximum(channels[0], channels[1]), channels[2]),
+    )
+    red, green, blue = channels[0] / brightness, channels[1] / brightness, channels[2] / brightness
+    lit, kin = np.empty((count, 3), np.float32), np.empty((count, count), np.bool_)
+    for i in range(count):
+        total = 0
+        for j in range(count):
+            apart = max(abs(red[j] - red[i]), abs(green[j] - green[i]), abs(blue[j] - blue[i]))
+            kin[i, j] = (apart < 0.08) & (brightness[j] < 1.8 * brightness[i])
+            total += kin[i, j]
+        best, left = -1, total // 6 + 1
+        while left:
+            best += 1
+            left -= kin[i, best]
+        light = brightness[best]
+        lit[i, 0], lit[i, 1], lit[i, 2] = (
+            red[i] * light - 8,
+            green[i] * light - 8,
+            blue[i] * light - 8,
+        )
+    return lit, kin
+
+
+@kernel
+def _cheapest(pixels: np.ndarray, palette: np.ndarray, extra: np.ndarray) -> np.ndarray:
+    """For each pixel, the row with the least squared distance plus `extra`."""
+    planes, cost = np.ascontiguousarray(palette.T), np.empty(len(palette), np.float32)
+    found, own = np.empty(len(pixels), np.int64), extra.astype(np.float32)
+    for i in range(len(pixels)):
+        for j in range(len(cost)):
+            a, b, c = (
+                planes[0, j] - pixels[i, 0],
+                planes[1, j] - pixels[i, 1],
+                planes[2, j] - pixels[i, 2],
+            )
+            cost[j] = a * a + b * b + c * c + own[j]
+        least = np.int64(1) << 62
+        bits = cost.view(np.int32)  # Floats that are not negative sort as their bits do.
+        for j in range(len(cost)):
+            least = min(least, np.int64(bits[j]) << 16 | j)
+        found[i] = least & 0xFFFF
+    return found
 
 
 def _lab(rgb: np.ndarray) -> np.ndarray:

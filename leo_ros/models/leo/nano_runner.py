@@ -59,6 +59,15 @@ class NanoRunner:
         outputs = (torch.from_numpy(array).to(self.device) for array in (features, encoded))
         return self.model.see(objects, *outputs)
 
+    def listed(self, graph: SceneGraph) -> SceneGraph:
+        """Just the objects that the prompt lists."""
+        nearest = np.argsort(np.linalg.norm(graph.centers, axis=1))[
+            : self.model.nano.prompt_objects
+        ]
+        return SceneGraph(
+            replace(graph.scene, objects=tuple(graph.objects[i] for i in sorted(nearest)))
+        )
+
     def _encode(self, graph: SceneGraph, recogniser: Recogniser) -> tuple[ObjectInputs, np.ndarray]:
         """All but the clouds, and PointNet++'s features. An unchanged object is the same one."""
         if not np.array_equal(heading := graph.scene.viewpoint[:3, :3], self._heading):
