@@ -174,7 +174,7 @@ def _goal(task: Goal, agent: Agent, scene: Scene) -> Verdict:
 
 def _located(point: np.ndarray, region: Region | None) -> str:
     miss = region.miss(point) if region else 0
-    return spot(point) + f", {miss:.3f} m outside" * (miss > 0)
+    return spot(point) + (f", {miss:.3f} m outside" if miss else "")
 
 
 def _plain(text: str) -> str:
