@@ -22,8 +22,6 @@ from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import NodeDescription
 from leo_ros.nodes.local import Processes, private_domain
 from leo_ros.nodes.remote_arm import RemoteArm
-from leo_ros.perception.oriented import Pose
-from leo_ros.perception.scene import Scene
 from leo_ros.skills.arm import Failure
 from leo_ros.skills.geometry import Box
 
@@ -111,22 +109,30 @@ def test_a_stop_halts_it_on_its_way_and_then_it_puts_the_block_in_the_bowl(table
     assert table.score.reward == 1
 
 
-def test_it_opens_a_drawer_and_stops_where_it_meets_what_is_not_mapped():
+def test_it_opens_a_drawer():
     with panda("task:=chest velocity_scale:=0.2 workspace:=0.15,-0.7,0.05,1,0.7,0.9") as cell:
-        client, arm = cell.client, cell.arm
-        opened = client.manipulate("open the top drawer").status
+        opened = cell.client.manipulate("open the top drawer").status
         assert opened.code == msg.Status.OK and cell.score.reward == 1, opened.message
-        ahead = np.array([1, 0, 1, 0]) / np.sqrt(2)
-        before, inside = (Pose(np.array([x, 0, 0.25]), ahead) for x in (0.6, 0.92))
+
+
+def test_a_free_move_stops_at_a_table_that_is_higher_than_it_was_told():
+    command = "launch leo_ros moveit.launch.py robot:=panda execute:=true watchdog:=10"
+    wrong = "support:=-1,-1,1,1,-0.3", "workspace:=0,-1,-0.3,1,1,1"
+    with (
+        private_domain(),
+        Processes([NodeDescription("panda", {"rate": 0.1})]),
+        running(command, *wrong, "force_topic:=wrench", "force_timeout:=2"),
+        Client(timeout=300) as client,
+    ):
+        arm = RemoteArm(client.node)
+        client.until(lambda: arm.present, "the arm node")
 
         def work():
             with arm.claimed():
-                arm.prepare(convert.scene_from_message(client.scene), [], None)
-                arm.move(before, bool)
-                arm.prepare(Scene(), [], None)
                 with pytest.raises(Failure, match="met something"):
-                    arm.move(inside, bool)
-                assert arm.pose().position[0] < inside.position[0] - 0.01
+                    arm.move(down(0.1, -0.5, -0.15), bool)
+                assert arm.pose().position[2] == pytest.approx(0, abs=0.03)
+                arm.park(bool)
 
         aside(client, work)
 

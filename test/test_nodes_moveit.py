@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 from geometry_msgs.msg import Vector3, WrenchStamped
 from ros_tools import aside, require_packages
+from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 from test_geometry import down, item
@@ -23,6 +24,7 @@ from leo_ros.nodes import arm_messages, convert
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe_arm
 from leo_ros.nodes.gripper import Switch, is_gripping
+from leo_ros.nodes.joint_input import JointInput
 from leo_ros.nodes.local import Processes, private_domain
 from leo_ros.nodes.moveit_arm import MoveItArm
 from leo_ros.nodes.remote_arm import RemoteArm
@@ -91,6 +93,25 @@ def test_a_suction_cup_trusts_its_sensor_and_reports_its_faults(client):
     timer.cancel()
     with pytest.raises(Failure, match="No message comes on vacuum/sealed"):
         aside(client, lambda: time.sleep(0.5) or cup.holding())
+
+
+def test_joint_states_count_only_while_their_stamps_move_on(client):
+    joints, publisher = (
+        JointInput(client.node),
+        client.node.create_publisher(JointState, "joint_states", 1),
+    )
+    state, live = JointState(name=["b", "a"], position=[2.0, 1.0]), [True]
+
+    def publish():
+        state.header.stamp.sec += live[0]
+        publisher.publish(state)
+
+    client.node.every(0.02, publish)
+    client.until(lambda: state.header.stamp.sec > 10, "some messages")
+    assert aside(client, lambda: joints.next(["a", "b"])).tolist() == [1, 2]
+    live[0] = False
+    with pytest.raises(Failure, match="no new position of a"):
+        aside(client, lambda: [joints.next(["a"]) for _ in range(10)])
 
 
 class Rail:
