@@ -56,7 +56,8 @@ class Rig(Client):
         super().__init__(timeout=PATIENCE, watch=processes.check)
         self.processes, self.folder, self.map_file = processes, folder, folder / "robot.map"
         shared = {"profile": profile, "map_file": str(self.map_file), "save_period": 2}
-        self.arguments = {"max_scene_age": 3, "scene_timeout": PATIENCE} | shared | self.ARGUMENTS
+        self.arguments: dict[str, Any] = {"max_scene_age": 3, "scene_timeout": PATIENCE}
+        self.arguments |= shared | self.ARGUMENTS
         self._before = np.zeros((0, 3))
 
     @classmethod
