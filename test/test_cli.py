@@ -151,7 +151,8 @@ def test_a_benchmark_that_cannot_run_stops_no_other(monkeypatch, capfd, tmp_path
 def test_every_suite_names_a_function():
     for row in (suites.EVALS | suites.BENCHES).values():
         module, name = row.replace("leo_ros_training", "training").split(":")
-        source = Path(__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
+        source = Path(__file__).parents[1].joinpath(*module.split("."))
+        source = source / "__init__.py" if source.is_dir() else source.with_suffix(".py")
         assert re.search(rf"^(def {name}\(|{name} = partial\()", source.read_text(), re.MULTILINE)
 
 

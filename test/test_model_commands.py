@@ -20,8 +20,8 @@ TENSORRT_TAKES = set(
         r"\w+",
         """Add Cast Clip Concat Constant ConstantOfShape Conv Cos Div Equal Expand Flatten Gather
         Gelu Gemm Identity LayerNormalization Log MatMul Mod Mul Pad Pow Range ReduceL2 ReduceMax
-        ReduceMean Relu Reshape Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub Tanh Tile
-        Transpose Unsqueeze Where""",
+        ReduceMean ReduceSum Relu Reshape Shape Sigmoid Sin Slice Softmax Split Sqrt Squeeze Sub
+        Tanh Tile Transpose Unsqueeze Where""",
     )
 )
 """The operators that we use, each listed as supported by TensorRT 10's ONNX parser."""

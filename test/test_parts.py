@@ -166,7 +166,7 @@ def test_a_gapartnet_asset_is_read_at_rest(tmp_path):
 
 def test_the_recipe_writes_a_folder_that_a_profile_loads(tmp_path, chest):
     recipes.train("parts", tmp_path / "mine", 2)
-    stages = {file.stem for file in (tmp_path / "mine" / "checkpoints-2").iterdir()}
+    stages = {file.stem for file in (tmp_path / "mine" / "checkpoints-2").glob("*.pt")}
     assert stages == {"read", "reconstruct", "distil", "align", "tune", "dense"}
     (tmp_path / "mine.yaml").write_text("parts: mine\n")
     agent = leo_ros.Agent(load_profile(tmp_path / "mine.yaml"))

@@ -51,15 +51,25 @@ class PointerHead(nn.Module):
         return self.tag(x[:, slots:]), [head(x[:, i]) for i, head in enumerate(self.choose)]
 
     def decide(
-        self, states: Tensor, kinships: Sequence[Sequence[str]] = (), wary: Sequence[str] = ()
+        self,
+        states: Tensor,
+        kinships: Sequence[Sequence[str]] = (),
+        wary: Sequence[str] = (),
+        names: Sequence[slice] = (),
     ) -> tuple[list[str], dict[str, str], float]:
         """One sentence's tags and choices, and the probability of the least certain.
 
         Doubt between the intents of one kinship does not count. A choice in `wary` keeps its first
-        option unless another is nearly certain.
+        option unless another is nearly certain. Each of `names` spans the words of one name, which
+        all count as the one that is most surely a noun, if any is.
         """
         tag_logits, choice_logits = self([states])
         shares = tag_logits[0].softmax(-1)
+        nouns = [tag.endswith(".noun") for tag in self.tags]
+        for span in names:
+            surest = shares[span][shares[span][:, nouns].amax(1).argmax()].clone()
+            if nouns[surest.argmax()]:
+                shares[span] = surest
         tags = shares.argmax(-1).tolist()
         choices, sure = (
             {},
@@ -78,12 +88,7 @@ class PointerHead(nn.Module):
         return [self.tags[tag] for tag in tags], choices, confidence
 
     def query(self, words: Sequence[str], states: Tensor, names: Sequence[slice] = ()) -> Query:
-        """Each of `names` spans the words of one name. If the head marks any, all are marked."""
-        tags, choices, confidence = self.decide(states, (MOTIONS, GOALS))
-        for span in names:
-            if nouns := [tag for tag in tags[span] if tag.endswith(".noun")]:
-                tags[span] = nouns[-1:] * len(tags[span])
-        return assemble(words, tags, choices, confidence)
+        return assemble(words, *self.decide(states, (MOTIONS, GOALS), names=names))
 
     def _sureness(self, shares: Tensor, tags: list[int], index: int) -> float:
         """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little."""
