@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leo_ros.errors import Ambiguous, InputError, NotFound
-from leo_ros.models import catalog, things
+from leo_ros.models import catalog, hardware, things
 from leo_ros.models.leo.config import SceneConfig
 from leo_ros.models.leo.query import GOALS, MOTIONS, Query
 from leo_ros.models.siglip import Siglip
@@ -69,6 +69,7 @@ class Agent:
 
     def __init__(self, profile: str | os.PathLike[str] | Profile = "nano") -> None:
         self.profile = load_profile(profile)
+        hardware.rest_blas()
         taught = things.load(self.profile.acting)
         self.recogniser = things.TaughtRecogniser(Siglip(self.profile.runtime), taught)
         self._map, self._occupancy = object_map.ObjectMap(), Occupancy()

@@ -7,12 +7,26 @@ import ctypes
 import importlib
 import os
 from functools import cache
+from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
 
 from leo_ros.errors import ModelError
 
 
 class NotEnoughMemory(ModelError):
     """A model was not loaded, because it would not fit."""
+
+
+def rest_blas() -> None:
+    """Keeps the OpenBLAS of NumPy's and SciPy's wheels to one thread, unless the user chose.
+
+    Our products are small. After each, its other threads would spin, and stall the next model.
+    """
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+            if Path(library.filepath).parent.name in ("numpy.libs", "scipy.libs"):
+                library.set_num_threads(1)
 
 
 def cpu_threads() -> int:
