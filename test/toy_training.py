@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,5 +62,6 @@ if __name__ == "__main__":
             die_in(Path(folder), moment)
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        time.sleep(1)  # TensorBoard orders the runs' files by the second in which they began.
     if not moments:
         loop.run(stage(), Path(folder))

@@ -85,6 +85,8 @@ def run(stage: Stage, folder: Path, on_save: Callable[[], None] | None = None) -
             if (step + 1) % settings.save_every == 0 or step + 1 == settings.steps:
                 progress.set_postfix({name: sum(x) / len(x) for name, x in recent.items()})
                 recent.clear()
+                if curves:
+                    curves.flush()
                 checkpoint.save(step + 1, main)
                 if main and on_save:
                     on_save()
