@@ -186,11 +186,8 @@ class Agent:
             if check and query.intent in facts.COUNTED:
                 answer = found.statement  # The check would put this in place of anything else.
             elif self._scene_model is not None:
-                image = frame.rgb if frame is not None and len(frame.shape) == 2 else None
                 shown = tuple(scene.objects[i] for i in sorted(choose(SceneConfig.max_objects)))
-                answer = self._scene_model.answer(
-                    text, replace(scene, objects=shown), memory.turns, image
-                )
+                answer = self._scene_model.answer(text, replace(scene, objects=shown), memory.turns)
             elif check and not needs_wording(found):
                 answer = found.statement
             else:

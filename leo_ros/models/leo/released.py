@@ -82,17 +82,14 @@ class ReleasedLeo:
         text: str,
         scene: Scene,
         history: Sequence[tuple[str, str]] = (),
-        image: np.ndarray | None = None,
         situation: str | None = None,
     ) -> str:
-        """Answer, describe, plan or chat. `image` is unused: LEO learnt these without one.
+        """Answer, describe, plan or chat.
 
         A `situation`, such as "You are facing the desk.", also tells it where the sensor is.
         """
         require_task(self.spec, "answer")
-        ids = dialogue(
-            self.tokenizer, text, history, sequence.MAX_INSTRUCTION, reserved=self.actions.ids
-        )
+        ids = self._asked(text, history)
         if situation is None:
             return self._talk(ids, scene, "", None)
         situation = f"{sequence.SITUATED} {checked(situation)}"
@@ -104,8 +101,7 @@ class ReleasedLeo:
         target = next((item for item in scene.objects if item.id == object_id), None)
         if target is None:
             raise NotFound(f"There is no object {object_id}.")
-        ids = dialogue(self.tokenizer, sequence.CAPTION, (), sequence.MAX_INSTRUCTION)
-        return self._talk(ids, scene, sequence.SITUATED, target.center)
+        return self._talk(self._asked(sequence.CAPTION), scene, sequence.SITUATED, target.center)
 
     def in_scan(
         self,
@@ -116,9 +112,7 @@ class ReleasedLeo:
         history: Sequence[tuple[str, str]] = (),
     ) -> str:
         """Answer a dataset's sample: `scene` and the agent's (7,) `pose` are taken as they are."""
-        ids = dialogue(
-            self.tokenizer, text, history, sequence.MAX_INSTRUCTION, reserved=self.actions.ids
-        )
+        ids = self._asked(text, history)
         return self._say(self._prompt(ids, situation, scene, np.eye(4), pose, None))
 
     def navigate(
@@ -147,6 +141,10 @@ class ReleasedLeo:
             return None
         pick, place = self.actions.decode_pose(tokens[:3]), self.actions.decode_pose(tokens[3:])
         return Step(pick, place, (_height(scene, pick), _height(scene, place)))
+
+    def _asked(self, text: str, history: Sequence[tuple[str, str]] = ()) -> list[int]:
+        limit = sequence.MAX_INSTRUCTION
+        return dialogue(self.tokenizer, text, history, limit, reserved=self.actions.ids)
 
     def _talk(self, ids: list[int], scene: Scene, situation: str, at: np.ndarray | None) -> str:
         to_scan = inputs.scan_frame(scene)
