@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leo_ros.errors import Ambiguous, InputError, NotFound
-from leo_ros.models import catalog, hardware, things
-from leo_ros.models.leo.config import SceneConfig
-from leo_ros.models.leo.query import GOALS, MOTIONS, Query
+from leo_ros.models import hardware, things
+from leo_ros.models.leo.query import Query
 from leo_ros.models.siglip import Siglip
 from leo_ros.perception import archive, object_map
-from leo_ros.perception.graph import SceneGraph, specimen
+from leo_ros.perception.graph import specimen
 from leo_ros.perception.keyframes import Keyframes
 from leo_ros.perception.occupancy import Floor, Occupancy
 from leo_ros.perception.parts import PANELS, Part
@@ -25,39 +23,25 @@ from leo_ros.perception.scene import GLIMPSE, Scene, SceneObject
 from leo_ros.perception.vocabulary import words
 from leo_ros.profiles import Profile, load_profile
 from leo_ros.sensors.frame import Frame
-from leo_ros.skills import facts, manipulation
-from leo_ros.skills.check import checked, may_pass, needs_wording, require_sure
+from leo_ros.skills import manipulation
+from leo_ros.skills.answering import Answer, Answerer
 from leo_ros.skills.dialogue import Conversations
 from leo_ros.skills.driving import Limits
-from leo_ros.skills.focus import relevant
-from leo_ros.skills.grounding import Grounder
 from leo_ros.skills.inspection import Inspector, Parts
 from leo_ros.skills.opening import Look, Opening
+from leo_ros.skills.reading import Reader
 from leo_ros.skills.referring import Operation
 from leo_ros.skills.search import Search
 from leo_ros.skills.task import Task
-from leo_ros.skills.token_policy import TokenPolicy
 from leo_ros.skills.token_search import TokenSearch
 from leo_ros.skills.tools import Tool
 
 if TYPE_CHECKING:
-    from leo_ros.models.leo.nano import Context
     from leo_ros.models.leo.nano_runner import NanoRunner
 
 MAX_TEXT = 1000
 """Characters in one question or instruction."""
 _PLAIN_PICK = 0.98
-_FURNITURE = 0.3
-"""Metres. A question that fits only smaller objects is not about parts."""
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    text: str
-    object_ids: tuple[int, ...] = ()
-    """The objects that the answer is about."""
-    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 8, 3)), repr=False)
-    """Corners of the boxes that an object model's answer gives."""
 
 
 class Agent:
@@ -74,9 +58,11 @@ class Agent:
         self.recogniser = things.TaughtRecogniser(Siglip(self.profile.runtime), taught)
         self._map, self._occupancy = object_map.ObjectMap(), Occupancy()
         self._frame: Frame | None = None
-        self._conversations, self._keyframes = Conversations(), Keyframes()
+        self._keyframes = Keyframes()
         self.inspector = Inspector(self.profile, self.recogniser)
-        self._mapping, self._thinking = threading.Lock(), threading.RLock()
+        self._reader = Reader(self.profile, self.recogniser)
+        self._answerer = Answerer(self.profile, self._reader, self.inspector)
+        self._mapping, self._thinking = threading.Lock(), self._reader.thinking
 
     def observe(
         self, frame: Frame, masks: np.ndarray | None = None, ignore: np.ndarray | None = None
@@ -121,7 +107,7 @@ class Agent:
         with self._mapping:
             self._map.clear()
             self._occupancy, self._keyframes = Occupancy(), Keyframes()
-            self._frame, self._conversations = None, Conversations()
+            self._frame, self._reader.conversations = None, Conversations()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the objects and the occupancy map to one file."""
@@ -141,7 +127,7 @@ class Agent:
         with self._mapping:
             self._map.restore(saved)
             self._occupancy, self._keyframes = Occupancy(floor, saved.frame_id), Keyframes()
-            self._frame, self._conversations = None, Conversations()
+            self._frame, self._reader.conversations = None, Conversations()
 
     def ask(
         self,
@@ -156,48 +142,14 @@ class Agent:
 
         With `object_id` the profile's object model answers about that object; 0 is the whole cloud.
         """
-        said = check_text(text)
-        frame = self._frame if scene is None else None
-        if object_id is not None and self.profile.object_model is not None:
-            return self._ask_object(text, object_id, scene or self.scene(look=False), frame)
-        # Another scene's parts are not in this agent's frames.
-        parts = parts or (self.parts if scene is None else None)
-        scene = scene or self.scene()
-        if object_id is not None:
-            ids = tuple(item.id for item in _chosen(scene, object_id, frame is not None))
-            reply = self._ask_parts(said, scene, parts or tuple, object_id)
-            return replace(reply or Answer(""), object_ids=ids)
+        check_text(text)
+        # Another scene's points and parts are not in this agent's frames.
+        frame, parts = (self._frame, parts or self.parts) if scene is None else (None, parts)
+        scene = scene or self.scene(look=object_id is None or self.profile.object_model is None)
         with self._thinking:
-            memory = self._conversations[conversation]
-            query, grounder, context = self._understand(said, scene, conversation)
-            found = facts.gather(query, grounder, context.shapes)
-            # nano knows no parts, and takes "drawers" for the chest that has them.
-            sizes = [scene.objects[index].size.max() for index in found.subjects]
-            large = max(sizes, default=np.inf) > _FURNITURE
-            if (
-                parts
-                and large
-                and (reply := self._ask_parts(said, scene, parts, None, bool(sizes)))
-            ):
-                turn = text, reply.text
-                self._conversations[conversation] = memory.after_parts(reply.object_ids, turn)
-                return reply
-            choose = partial(relevant, grounder.graph, found)
-            if check and query.intent in facts.COUNTED:
-                answer = found.statement  # The check would put this in place of anything else.
-            elif self._scene_model is not None:
-                shown = tuple(scene.objects[i] for i in sorted(choose(SceneConfig.max_objects)))
-                answer = self._scene_model.answer(text, replace(scene, objects=shown), memory.turns)
-            elif check and not needs_wording(found):
-                answer = found.statement
-            else:
-                context = self.nano.focus(context, choose)
-                promising = partial(may_pass, facts=found) if check else lambda start: True
-                answer = self.nano.say(context, said, found.notes, found.statement, promising)
-                answer = checked(answer, found) if check else answer
-            ids = tuple(scene.objects[index].id for index in found.subjects)
-            self._conversations[conversation] = memory.after(query, ids, (text, answer))
-        return Answer(answer, ids)
+            if object_id is None:
+                return self._answerer.about_scene(text, scene, conversation, check, parts)
+            return self._answerer.about_object(text, scene, object_id, frame, parts)
 
     def parts(self, since: float | None = None) -> list[Part]:
         """Every candidate part in the recent frames, or in those stamped `since`, best first."""
@@ -212,7 +164,9 @@ class Agent:
         said = check_text(text)
         with self._thinking:
             if self.profile.head == "tokens" and parts is None:
-                return self.inspector.write(said, self._keyframes.newest_first())
+                with self._mapping:
+                    keyframes = self._keyframes.newest_first()
+                return self.inspector.write(said, keyframes)
             return self.inspector.ground(said, scene or self.scene(look=False), parts or self.parts)
 
     def operation(
@@ -242,7 +196,7 @@ class Agent:
         scene, look = scene or self.scene(), parts or self.parts
         seen = cache(lambda: look(None))
         try:
-            task = self._carrying(said, scene, conversation, tool)
+            task = self._reader.task(said, scene, conversation, tool, self.profile.head)
         except (InputError, NotFound):
             if (meant := self.operation(text, scene, seen)) is None:
                 raise
@@ -261,25 +215,6 @@ class Agent:
         except (InputError, NotFound) as error:
             return isinstance(error, Ambiguous)
 
-    def _carrying(
-        self, said: list[str], scene: Scene, conversation: str | None, tool: Tool | None
-    ) -> Task:
-        with self._thinking:
-            query, grounder, _ = self._understand(said, scene, conversation, answering=False)
-            if query.intent in ("unsupported", "several"):
-                raise InputError(facts.remark(query.intent))
-            if query.intent not in MOTIONS:
-                raise InputError("That does not ask me to move anything.")
-            require_sure(query.confidence)
-            motion: Callable[..., manipulation.Action | None] = manipulation.motion
-            if self.profile.head == "tokens":
-                motion = TokenPolicy(self._head(self.nano.write_step, said))
-            task = Task(query, grounder, tool, motion)
-            if (action := task.first) is not None:
-                memory = self._conversations[conversation]
-                self._conversations[conversation] = memory.after(query, (action.object_id,))
-        return task
-
     def search(
         self,
         text: str,
@@ -290,15 +225,7 @@ class Agent:
         """Reads a goal such as "find a bed", for a robot of that radius."""
         said = check_text(text)
         scene = scene or self.scene()
-        with self._thinking:
-            query, grounder, _ = self._understand(said, scene, conversation, answering=False)
-        if query.intent not in GOALS or not query.thing.terms:
-            raise InputError("That does not name a thing to go to.")
-        require_sure(query.confidence)
-        search = Search(query.thing, self.recogniser, radius, grounder.previous)
-        if self.profile.head == "pointer":
-            return search
-        return TokenSearch(search, self._head(self.nano.choose_move, said))
+        return self._reader.search(said, scene, conversation, radius, self.profile.head)
 
     def warm_up(self, perception: bool = True, model: bool = True) -> None:
         """Downloads, exports, compiles and loads now what would otherwise delay the first call."""
@@ -310,74 +237,9 @@ class Agent:
             self.recogniser.model.tower("text")
             self.ask("What do you see?", specimen(), conversation=None)
 
-    @cached_property
+    @property
     def nano(self) -> NanoRunner:
-        from leo_ros.models.leo.nano_runner import NanoRunner
-
-        return NanoRunner(self.profile.acting, self.profile.runtime)
-
-    @cached_property
-    def _scene_model(self) -> Any:
-        return catalog.scene_model(self.profile)
-
-    @cached_property
-    def _object_model(self) -> Any:
-        return catalog.object_model(self.profile)
-
-    def _head(self, method: Callable[..., Any], said: list[str]) -> Callable[..., Any]:
-        """One of nano's token heads, tied to a sentence."""
-
-        def call(graph: SceneGraph, *arguments: Any) -> Any:
-            with self._thinking:
-                return method(graph, self.nano.see(graph, self.recogniser), said, *arguments)
-
-        return call
-
-    def _ask_parts(
-        self,
-        said: list[str],
-        scene: Scene,
-        parts: Parts,
-        object_id: int | None,
-        mapped: bool = False,
-    ) -> Answer | None:
-        with self._thinking:
-            if (found := self.inspector.answer(said, scene, parts, object_id, mapped)) is None:
-                return None
-        ids = tuple(sorted({part.object_id for part in found.parts} - {0}))
-        boxes = np.reshape([part.corners for part in found.parts], (-1, 8, 3))
-        return Answer(found.statement, ids, boxes)
-
-    def _ask_object(self, text: str, object_id: int, scene: Scene, frame: Frame | None) -> Answer:
-        chosen = _chosen(scene, object_id, frame is not None)
-        if object_id == 0 and frame is not None:
-            points, colors = frame.points, frame.colors
-            if frame.camera_to_world is not None:
-                points = points @ frame.camera_to_world[:3, :3].T + frame.camera_to_world[:3, 3]
-        else:
-            points = np.concatenate([item.points for item in chosen])
-            colored = [item.colors for item in chosen if item.colors is not None]
-            colors = np.concatenate(colored) if len(colored) == len(chosen) else None
-        with self._thinking:
-            reply = self._object_model.answer(text, points, colors, scene.viewpoint)
-        return Answer(reply.text, tuple(item.id for item in chosen), reply.boxes)
-
-    def _understand(
-        self, said: list[str], scene: Scene, conversation: str | None, answering: bool = True
-    ) -> tuple[Query, Grounder, Context]:
-        """An answer may be about any object. Reading alone needs only those in the prompt."""
-        memory, graph = self._conversations[conversation], SceneGraph(scene)
-        context = self.nano.see(graph if answering else self.nano.listed(graph), self.recogniser)
-        query = memory.complete(self.nano.read(context, said, self.recogniser.spans(said)))
-        return query, Grounder(graph, self.recogniser, memory.ids), context
-
-
-def _chosen(scene: Scene, object_id: int, seen: bool = False) -> list[SceneObject]:
-    """That object, or all for 0, which may be none if something was `seen` nonetheless."""
-    chosen = [item for item in scene.objects if object_id in (0, item.id)]
-    if not chosen and (object_id or not seen):
-        raise NotFound(f"The map has no object {object_id}." if object_id else "The map is empty.")
-    return chosen
+        return self._reader.nano
 
 
 def check_text(text: str) -> list[str]:

@@ -18,7 +18,7 @@ from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.keyframes import Keyframe
 from leo_ros.perception.oriented import Box
 from leo_ros.perception.parts import Part
-from leo_ros.perception.scene import Scene
+from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.profiles import Profile
 from leo_ros.skills import part_facts, referring
 from leo_ros.skills.check import require_sure
@@ -111,20 +111,23 @@ class Inspector:
         if mapped and not any(part.category in KINDS[request.thing.kind] for part in own):
             return None
         chosen = [item for item in scene.objects if object_id in (0, item.id)]
-        facts = part_facts.gather(request, own, scene.viewpoint, "")
+        named = chosen and request.intent in part_facts.DESCRIBED
+        name = self._name(_largest(chosen), scene) if named else "object"
+        facts = part_facts.gather(request, own, scene.viewpoint, name)
         ids = {part.object_id for part in facts.parts}
         chosen = chosen or [item for item in scene.objects if item.id in ids]
         if not facts.notes or not chosen:
             return facts
-        item = max(chosen, key=lambda item: np.linalg.norm(item.size))
+        item = _largest(chosen)
         cloud = self.runner.cloud(item.points, item.colors, scene.viewpoint)
-        if request.intent != "how":
-            name = f"{item.color} {item.label}".strip()
-            if item.embedding is None:  # SigLIP has had no picture of it.
-                name = self.runner.name(cloud).partition(" ")[2] or "object"
-            facts = part_facts.gather(request, own, scene.viewpoint, name)
         text = self.runner.say(cloud, said, facts.notes, facts.statement)
         return facts._replace(statement=part_facts.checked(text, facts))
+
+    def _name(self, item: SceneObject, scene: Scene) -> str:
+        if item.embedding is not None:  # Else SigLIP has had no picture of it.
+            return f"{item.color} {item.label}".strip()
+        cloud = self.runner.cloud(item.points, item.colors, scene.viewpoint)
+        return self.runner.name(cloud).partition(" ")[2] or "object"
 
     def _about_parts(self, said: Sequence[str]) -> Request:
         request = self.runner.read(said)
@@ -154,3 +157,7 @@ class Inspector:
         meant = Grounder(SceneGraph(scene), self._recogniser).find(request.owner)
         ids = {scene.objects[index].id for index in meant}
         return [part for part in found if part.object_id in ids]
+
+
+def _largest(items: Sequence[SceneObject]) -> SceneObject:
+    return max(items, key=lambda item: np.linalg.norm(item.size))

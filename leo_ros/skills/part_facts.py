@@ -14,6 +14,8 @@ from leo_ros.skills import referring
 
 COUNTED = ("count", "exists", "where")
 """Intents whose answer is the statement itself."""
+DESCRIBED = ("describe", "other")
+"""Those whose answer names the object."""
 
 
 class Facts(NamedTuple):
@@ -24,7 +26,7 @@ class Facts(NamedTuple):
 
 def gather(request: Request, parts: Sequence[Part], viewpoint: np.ndarray, name: str) -> Facts:
     """`name` is the object's, such as "white microwave"."""
-    if request.intent in ("describe", "other"):
+    if request.intent in DESCRIBED:
         found = [part for part in parts if part.score >= SURE]
         listed = referring.tally(found) if found else "no moving parts"
         article = "an" if name[:1] in "aeiou" else "a"
