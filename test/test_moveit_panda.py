@@ -6,6 +6,7 @@ from ros_tools import PATIENT, aside, require_packages, running
 pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
 pytest.importorskip("mujoco", reason="needs the extra sim")
 
+import signal
 from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
@@ -137,21 +138,21 @@ def test_a_free_move_stops_at_a_table_that_is_higher_than_it_was_told():
         aside(client, work)
 
 
-def test_it_takes_a_remapping_and_simulated_time_and_reports_a_dead_driver(tmp_path):
+def test_remapped_and_in_simulated_time_it_outlives_its_driver_and_halts_on_a_signal(tmp_path):
     (own := tmp_path / "own.launch.py").write_text(OWN_LAUNCH_FILE)
     driver = NodeDescription("panda", {"use_sim_time": True, "rate": 0.1})
     with (
         private_domain(),
         Processes([driver]) as processes,
-        running("launch", str(own)),
+        running("launch", str(own)) as launch,
         Client(timeout=300) as client,
     ):
-        node, arm, ticks, speeds = client.node, RemoteArm(client.node), count(1, 0.02), [0.0]
+        node, arm, ticks, states = client.node, RemoteArm(client.node), count(1, 0.02), []
         clock = node.create_publisher(Clock, "/clock", 1)
         relay = node.create_publisher(JointState, "relayed", 10)
 
         def pass_on(state):
-            speeds.append(np.abs(state.velocity).max())
+            states.append(state)
             relay.publish(state)
 
         node.create_subscription(JointState, "joint_states", pass_on, 10)
@@ -159,18 +160,34 @@ def test_it_takes_a_remapping_and_simulated_time_and_reports_a_dead_driver(tmp_p
         client.until(lambda: arm.present, "the arm node")
         assert node.count_subscribers("joint_states") == 1
 
-        def kill_on_the_way():
-            if speeds[-1] > 0.05:
-                processes.running["panda"].kill()
-            return False
+        def interrupted(process, number, fault):
+            """A whole move, then one that the signal cuts short. Gives the joints at that time."""
+            signalled = []
 
-        def work():
+            def send():
+                if not signalled and np.abs(states[-1].velocity).max() > 0.05:
+                    signalled.append(np.array(states[-1].position))
+                    process.send_signal(number)
+                return False
+
             with arm.claimed():
                 arm.move(goal := down(0.3, -0.3, 0.4), bool)
                 assert arm.pose().position == pytest.approx(goal.position, abs=0.003)
-                with pytest.raises(Failure, match="has not confirmed a stop"):
-                    arm.move(down(0.4, 0.3, 0.4), kill_on_the_way)
+                with pytest.raises(Failure, match=fault):
+                    arm.move(down(0.4, 0.3, 0.4), send)
+            return signalled[0]
 
-        aside(client, work)
-        health = "/leo_moveit_arm: arm"
-        client.until(lambda: "restart this node" in client.diagnostics[health].message, health)
+        dying = processes.running["panda"]
+        aside(client, lambda: interrupted(dying, signal.SIGKILL, "gives no new position"))
+        health = "leo_moveit_arm: arm"
+        client.until(lambda: "no new position" in client.diagnostics[f"/{health}"].message, health)
+        processes.start(driver)
+        client.until(lambda: client.is_well(health), "the recovery")
+        first = len(states)
+        client.until(lambda: len(states) > first + 50, "a second")
+        assert np.ptp([state.position for state in states[first:]], axis=0).max() < 2e-3
+
+        (ours,) = launch.process.children()
+        then = aside(client, lambda: interrupted(ours, signal.SIGTERM, "stopped|did not answer"))
+        client.until(lambda: np.abs(states[-1].velocity).max() < 0.01, "rest")
+        assert np.abs(states[-1].position - then).max() < 0.3

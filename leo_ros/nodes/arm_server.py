@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -83,10 +83,10 @@ class ArmServer:
         self._poll()
         self._publish()
 
-    def close(self) -> None:
-        """Brings the arm to rest before the process ends."""
+    def wind_down(self) -> bool:
+        """Halts the arm, and says whether it is at rest."""
         self._stop()
-        wait([self._pool.submit(bool)], timeout=5)
+        return not self._commands
 
     def health(self) -> Health:
         figures: dict[str, Any] = {

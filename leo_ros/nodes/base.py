@@ -64,14 +64,14 @@ class BaseNode(Node):
 
     def read_settings(self, kind: type[T]) -> T:
         """Declares a read-only parameter for each field of a settings class."""
-        values = {}
-        for item in fields(kind):  # type: ignore[arg-type]
-            # Dynamic typing lets a user write 5 for 5.0.
-            about = ParameterDescriptor(
-                description=item.metadata["about"], read_only=True, dynamic_typing=True
-            )
-            values[item.name] = self.declare_parameter(item.name, item.default, about).value
+        items = fields(kind)  # type: ignore[arg-type]
+        values = {x.name: self.parameter(x.name, x.default, x.metadata["about"]) for x in items}
         return parse(kind, values)
+
+    def parameter(self, name: str, default: Any, about: str = "") -> Any:
+        """Declares it read-only, and gives its value. Dynamic typing lets users write 5 for 5.0."""
+        descriptor = ParameterDescriptor(description=about, read_only=True, dynamic_typing=True)
+        return self.declare_parameter(name, default, descriptor).value
 
     def now(self) -> float:
         """Seconds on the clock of the stamps."""
@@ -196,7 +196,7 @@ class Worker(Generic[T]):
 
 
 def run(create: Callable[[], BaseNode]) -> NoReturn:
-    """Spins a node until SIGINT or SIGTERM, or until the process named in LEO_PARENT is gone."""
+    """Spins a node until a signal ends it, or until the process named in LEO_PARENT is gone."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     allow_large_messages()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -207,8 +207,10 @@ def run(create: Callable[[], BaseNode]) -> NoReturn:
     gc.freeze()  # Or a full collection stalls every callback, a watchdog's too.
     sys.setswitchinterval(0.001)  # After each kernel, a thread may wait this long for the GIL.
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: signals.append(received))
+    # A closed terminal or a lost ssh session sends SIGHUP, unless nohup has it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: signals.append(received))
     parent = os.environ.get("LEO_PARENT")
     executor = SingleThreadedExecutor()
     executor.add_node(node)

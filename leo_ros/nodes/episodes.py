@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
 from typing import Any
 
 from leo_ros import msg
+from leo_ros.nodes.base import ERROR, OK, BaseNode, Health, Worker
+from leo_ros.nodes.camera_output import CameraOutput
 from leo_ros.nodes.settings import EpisodeSettings
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim.demo import demo_episode
@@ -38,6 +41,28 @@ class Still:
         return self._frames[count % len(self._frames)]
 
 
+class Camera:
+    """Renders and publishes on a thread of its own."""
+
+    def __init__(self, node: BaseNode, episode: Episode) -> None:
+        self.still = Still(episode)
+        output, shots = CameraOutput(node, self.still.frame(0)), itertools.count()
+
+        def publish(shot: tuple[Still, float]) -> None:
+            output.publish(shot[0].frame(next(shots)), shot[1])
+
+        self._worker = Worker(node, publish)
+
+    def shoot(self, stamp: float) -> None:
+        self.still = self.still.renewed()
+        self._worker.submit((self.still, stamp))
+
+    def health(self, **figures: float) -> Health:
+        if self._worker.failing:
+            return ERROR, f"cannot render: {self._worker.error}", {}
+        return OK, "running", figures
+
+
 def score(episode: Episode, header: Any) -> Any:
     return msg.Episode(
         header=header,
@@ -58,9 +83,7 @@ def make(chosen: EpisodeSettings, sensor: SensorModel | None) -> Episode:
         meshes = Path(chosen.meshes).expanduser() if chosen.meshes else None
         episode = make_episode(chosen.task, chosen.split, chosen.seed, meshes)
     if chosen.gripper and not isinstance(episode.world.tool, Gripper):
-        old, episode.world = (
-            episode.world,
-            World(episode.world.things, Gripper(), episode.world.table),
-        )
+        old = episode.world
+        episode.world = World(old.things, Gripper(), old.table)
         episode.world.wait(old.time)  # As long as the things took to settle there.
     return episode.through(sensor, chosen.seed)

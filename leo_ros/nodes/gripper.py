@@ -14,7 +14,9 @@ from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 
 from leo_ros.nodes.base import BaseNode
+from leo_ros.nodes.goals import Goal
 from leo_ros.nodes.settings import MoveItSettings
+from leo_ros.nodes.waiting import require, soon
 from leo_ros.skills.arm import Code, Failure
 
 _TIMEOUT = 10.0
@@ -22,25 +24,6 @@ _SETTLE = 1.5
 """Seconds for a vacuum to build up or to go."""
 _THINNEST = 0.003
 _LOOSE = 0.004
-
-
-def _soon(condition: Callable[[], object], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True
-
-
-def require(condition: Callable[[], object], fault: str, seconds: float = _TIMEOUT) -> None:
-    if not _soon(condition, seconds):
-        raise Failure(Code.ARM_FAULT, fault)
-
-
-def _result(future: Any, name: str) -> Any:
-    require(future.done, f"{name} did not answer.")
-    return future.result()
 
 
 class Switch:
@@ -54,11 +37,11 @@ class Switch:
             node.create_subscription(Bool, self._sensor, self._on_reading, qos_profile_sensor_data)
 
     def check(self) -> None:
-        require(self._client.service_is_ready, f"No node serves {self._name}.", 2.0)
+        require(self._client.service_is_ready, f"No node serves {self._name}.")
 
     def close(self) -> None:
         self._set(True)
-        _soon(self.holding, _SETTLE)
+        soon(self.holding, _SETTLE)
 
     def open(self, width: float) -> None:
         self._set(False)
@@ -68,14 +51,15 @@ class Switch:
         if self._sensor == "none":
             return self._on
         recent = time.monotonic() - 0.2
-        require(lambda: self._heard > recent, f"No message comes on {self._sensor}.", 2.0)
+        require(lambda: self._heard > recent, f"No message comes on {self._sensor}.")
         return self._reading
 
     def _set(self, on: bool) -> None:
         self.check()
         self._on |= on  # A call that fails may still have had its effect.
-        reply = _result(self._client.call_async(SetBool.Request(data=on)), self._name)
-        if not reply.success:
+        call = self._client.call_async(SetBool.Request(data=on))
+        require(call.done, f"{self._name} did not answer.", _TIMEOUT)
+        if not (reply := call.result()).success:
             raise Failure(Code.ARM_FAULT, f"{self._name} refused: {reply.message}")
         self._on = on
 
@@ -93,7 +77,7 @@ class Fingers:
         opening: float,
         joint: Callable[[str], float],
     ) -> None:
-        self._settings, self._opening, self._joint = settings, opening, joint
+        self._node, self._settings, self._opening, self._joint = node, settings, opening, joint
         self._action = getattr(import_module("control_msgs.action"), settings.gripper_type)
         self._client = ActionClient(node, self._action, settings.gripper_name)
         self._closed: bool | None = None
@@ -101,7 +85,7 @@ class Fingers:
 
     def check(self) -> None:
         name = self._settings.gripper_name
-        require(self._client.server_is_ready, f"No {self._settings.gripper_type} at {name}.", 2.0)
+        require(self._client.server_is_ready, f"No {self._settings.gripper_type} at {name}.")
 
     def close(self) -> None:
         self._closed = True
@@ -136,10 +120,13 @@ class Fingers:
             goal.command.position, goal.command.max_effort = position, settings.gripper_effort
         else:
             goal.command.position, goal.command.effort = [position], [settings.gripper_effort]
-        handle = _result(self._client.send_goal_async(goal), settings.gripper_name)
-        if not handle.accepted:
+        sent = Goal(self._node, self._client, goal)
+        if not soon(lambda: sent.over, _TIMEOUT):
+            sent.cancel()  # Or the fingers would move whenever their controller wakes.
+            raise Failure(Code.ARM_FAULT, f"{settings.gripper_name} did not answer.")
+        if sent.reply is None:
             raise Failure(Code.ARM_FAULT, f"{settings.gripper_name} rejected the command.")
-        return _result(handle.get_result_async(), settings.gripper_name).result
+        return sent.reply.result
 
 
 def is_gripping(closed: bool | None, gap: float, opening: float) -> bool:

@@ -16,7 +16,7 @@ from sensor_msgs.msg import JointState
 
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode
-from leo_ros.nodes.gripper import require
+from leo_ros.nodes.waiting import require
 
 _SILENCE = 2.0
 """Seconds after which a joint's driver counts as gone."""

@@ -215,9 +215,8 @@ class MoveItArmNode(BaseNode):
         self._server = ArmServer(self, arm, settings, ThreadPoolExecutor(1))
         self.report(arm=self._server.health)
 
-    def destroy_node(self) -> None:
-        self._server.close()
-        super().destroy_node()
+    def wind_down(self) -> bool:
+        return self._server.wind_down()
 
 
 def main() -> None:

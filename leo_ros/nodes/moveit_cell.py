@@ -1,4 +1,4 @@
-"""Every call to moveit_py: the planning scene, paths and their execution.
+"""Every call to moveit_py: the planning scene and paths.
 
 Only what the branches jazzy and humble of MoveIt share is used. Poses are the tool tip's, in the
 frame `base_frame`.
@@ -8,26 +8,25 @@ from __future__ import annotations
 
 import copy
 import sys
-import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from moveit.planning import MoveItPy
-from moveit_msgs.msg import AttachedCollisionObject, CollisionObject, RobotTrajectory
+from moveit_msgs.msg import AttachedCollisionObject, CollisionObject
 from rclpy.duration import Duration
 from shape_msgs.msg import SolidPrimitive
-from trajectory_msgs.msg import JointTrajectoryPoint
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from leo_ros.errors import InputError
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode
 from leo_ros.nodes.joint_input import JointInput
 from leo_ros.nodes.settings import MoveItSettings, numbers
+from leo_ros.nodes.trajectory_output import TrajectoryOutput
 from leo_ros.perception.oriented import Pose
 from leo_ros.skills import geometry
-from leo_ros.skills.arm import Code, Failure, Halt, Load
+from leo_ros.skills.arm import Code, Failure, Load
 from leo_ros.skills.geometry import Box
 
 LOAD, TOOL = "leo_load", "leo_tool"
@@ -36,7 +35,6 @@ _SPACING, _JUMP = 0.005, 0.15
 _JOINT_SPEED = 2.0
 """Radians a second at a velocity_scale of 1; below the limits of a Panda and of a UR."""
 _IK_SECONDS, _IK_TRIES = 0.05, 12
-_STOP_SECONDS = 5.0
 _MARGINS = 0.02, 0.01, 0.005, 0.0
 
 
@@ -45,20 +43,19 @@ class Cell:
         self.boxes: dict[str, Box] = {}
         """Our part of the planning scene. What others put there is left alone."""
         self.attached: Load | None = None
-        self._node, self._settings, self._group = node, settings, settings.group
+        self._settings, self._group = settings, settings.group
         self._offset = geometry.offset_matrix(numbers(settings, "tool_offset"))
         self._measured = JointInput(node)
         self._measured.await_driver()  # MoveIt gives up after ten seconds.
         self._moveit = _start(node)
         self._monitor = self._moveit.get_planning_scene_monitor()
-        self._manager = self._moveit.get_trajectory_execution_manager()
-        self._executing = ThreadPoolExecutor(2)
-        self._jobs: list[Future[Any]] = []
         model = self._moveit.get_robot_model()
         if not model.has_joint_model_group(self._group):
             raise InputError(f"group must be one of {', '.join(model.joint_model_group_names)}")
         group = model.get_joint_model_group(self._group)
         self.joint_names, self._links = group.active_joint_model_names, group.link_model_names
+        output = TrajectoryOutput(node, self._measured, self.joint_names)
+        self.joints, self.execute = output.joints, output.execute
         self._planner = self._moveit.get_planning_component(self._group)
         self._tool_parts = settings.tool_links.split() or [TOOL]
         with self._monitor.read_write() as scene:
@@ -67,16 +64,6 @@ class Cell:
                     raise InputError(f"the robot has no link {name!r}")
             if not settings.tool_links:
                 self._attach(scene, TOOL, geometry.tool_box(self._offset, settings.tool_radius))
-
-    def joints(self) -> np.ndarray:
-        """As measured now."""
-        if not all(job.done() for job in self._jobs):
-            raise Failure(
-                Code.ARM_FAULT,
-                "The arm's controller has not confirmed a stop. If its driver was restarted, "
-                "restart this node too.",
-            )
-        return self._measured.next(self.joint_names)
 
     def joint(self, name: str) -> float:
         return float(self._measured.next([name])[0])
@@ -136,7 +123,7 @@ class Cell:
                     self._planner.set_start_state(robot_state=ends[0])
                     self._planner.set_goal_state(robot_state=ends[1])
                     if plan := self._planner.plan():
-                        return plan.trajectory.get_robot_trajectory_msg()
+                        return plan.trajectory.get_robot_trajectory_msg().joint_trajectory
                     why = f"error {plan.error_code.val}"
         finally:
             self.furnish(boxes, self.attached)
@@ -162,9 +149,7 @@ class Cell:
             path.append(joints)
         least = float(np.linalg.norm(goal.position - here.position)) / self._settings.slide_speed
         timing = geometry.timed(np.array(path), least, _JOINT_SPEED * self._settings.velocity_scale)
-        trajectory = RobotTrajectory()
-        trajectory.joint_trajectory.joint_names = self.joint_names
-        trajectory.joint_trajectory.points = [
+        points = [
             JointTrajectoryPoint(
                 positions=positions.tolist(),
                 velocities=velocities.tolist(),
@@ -172,43 +157,7 @@ class Cell:
             )
             for seconds, positions, velocities in zip(*timing, strict=True)
         ]
-        return trajectory, path[-1]
-
-    def execute(self, trajectory: Any, halt: Halt) -> None:
-        """Returns at rest. MoveItPy.execute would hold the GIL on Humble; these calls never do."""
-        time.sleep(0.1)  # Planning held the GIL, so a stop may still be waiting for the executor.
-        if halt():
-            return
-        if not self._manager.push(trajectory):
-            raise Failure(Code.ARM_FAULT, "No controller takes the arm's trajectory.")
-        job, halted = self._executing.submit(self._manager.execute_and_wait), False
-        self._jobs = [job]
-        try:
-            while not (wait([job], 0.01).done or (halted := halt())):
-                self._measured.latest(self.joint_names)  # MoveIt would await a dead driver.
-        finally:
-            self._stop(job)
-        self._settle()
-        if not (status := job.result()) and not halted:
-            raise Failure(Code.ARM_FAULT, f"The arm's controller ended with {status.status}.")
-
-    def _stop(self, job: Future[Any]) -> None:
-        def insist() -> None:
-            while not job.done():
-                self._manager.stop_execution()  # Before the start it has no effect.
-                wait([job], 0.01)
-
-        # On another thread, as MoveIt waits without end for the controller's answer.
-        self._jobs.append(self._executing.submit(insist))
-        wait(self._jobs, _STOP_SECONDS)
-
-    def _settle(self) -> None:
-        before = self.joints()
-        for _ in range(40):
-            time.sleep(0.05)
-            if np.abs(before - (before := self.joints())).max() < 5e-4:
-                return
-        raise Failure(Code.ARM_FAULT, "The arm does not come to rest.")
+        return JointTrajectory(joint_names=self.joint_names, points=points), path[-1]
 
     def _sandbox(self, load: Load | None) -> Any:
         """A copy of the planning scene, in which the tool carries `load`."""

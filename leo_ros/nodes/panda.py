@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,8 +15,7 @@ from tf2_msgs.msg import TFMessage
 from leo_ros import msg
 from leo_ros.errors import LeoError
 from leo_ros.nodes import convert, episodes
-from leo_ros.nodes.base import ERROR, OK, BaseNode, Health, Worker, latched, run
-from leo_ros.nodes.camera_output import CameraOutput
+from leo_ros.nodes.base import BaseNode, latched, run
 from leo_ros.nodes.description import describe_arm
 from leo_ros.nodes.settings import MoveItSettings, TabletopSettings, numbers, parse
 from leo_ros.sim import panda
@@ -53,9 +51,7 @@ class PandaNode(BaseNode):
             GripperController(self, arm.gripper_name, world, panda.FINGERS),
         )
         self._stepped, self._struck = self.now(), 0.0
-        self._still, self._shots = episodes.Still(self._episode), itertools.count()
-        self._output = CameraOutput(self, self._still.frame(0))
-        self._camera: Worker[tuple[episodes.Still, float]] = Worker(self, self._shoot)
+        self._camera = episodes.Camera(self, self._episode)
 
         self._joints = self.create_publisher(JointState, "joint_states", 10)
         self._forces = self.create_publisher(WrenchStamped, "wrench", 10)
@@ -67,7 +63,7 @@ class PandaNode(BaseNode):
         )
         self.every(TICK, self._tick)
         self.every(1 / settings.rate, self._film)
-        self.report(world=self._health)
+        self.report(world=lambda: self._camera.health(greatest_force=round(self._struck, 1)))
 
     def _tick(self) -> None:
         now, world = self.now(), self._world
@@ -89,17 +85,8 @@ class PandaNode(BaseNode):
         self._struck = max(self._struck, float(np.linalg.norm(force)))
 
     def _film(self) -> None:
-        self._still = self._still.renewed()
-        self._camera.submit((self._still, self._stepped))
+        self._camera.shoot(self._stepped)
         self._scores.publish(episodes.score(self._episode, convert.header(self._stepped, "world")))
-
-    def _shoot(self, shot: tuple[episodes.Still, float]) -> None:
-        self._output.publish(shot[0].frame(next(self._shots)), shot[1])
-
-    def _health(self) -> Health:
-        if self._camera.failing:
-            return ERROR, f"cannot render: {self._camera.error}", {}
-        return OK, "running", {"greatest_force": round(self._struck, 1)}
 
 
 def _locate(url: str) -> Path:

@@ -12,6 +12,7 @@ from leo_ros import msg
 from leo_ros.nodes import arm_messages, convert
 from leo_ros.nodes.arm_input import ArmInput
 from leo_ros.nodes.base import BaseNode
+from leo_ros.nodes.waiting import soon
 from leo_ros.perception.oriented import Pose
 from leo_ros.perception.scene import Scene
 from leo_ros.skills.arm import Code, Failure, Halt, Leg, Load, Workspace
@@ -58,11 +59,8 @@ class RemoteArm:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Has the arm for one goal."""
-        deadline = time.monotonic() + _DISCOVERY
-        while not self.present:
-            if time.monotonic() > deadline:
-                raise Failure(Code.NO_ARM, "No arm node serves leo/arm/command.")
-            time.sleep(_BEAT)
+        if not soon(lambda: self.present, _DISCOVERY):
+            raise Failure(Code.NO_ARM, "No arm node serves leo/arm/command.")
         self._claim, self._halted = uuid.uuid4().hex, False
         try:
             self._call("claim")

@@ -12,6 +12,7 @@ from leo_ros import msg
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode
 from leo_ros.nodes.base_input import BaseInput
+from leo_ros.nodes.waiting import soon
 from leo_ros.skills.arm import Code, Failure
 from leo_ros.skills.routes import Route
 from leo_ros.srv import ClaimBase
@@ -63,11 +64,7 @@ class RemoteBase:
             raise
         finally:
             self.halt()
-            deadline = time.monotonic() + _PATIENCE
-            while self._input.alive and time.monotonic() < deadline:
-                if self.state.status.code != msg.Status.OK and not self.state.driving:
-                    break
-                time.sleep(0.01)
+            soon(self._is_at_rest, _PATIENCE)
             with self._lock:
                 self._command = None
 
@@ -91,6 +88,10 @@ class RemoteBase:
                 self._failure, self._command.halt = self._failure or failure, True
                 self.ended.set()
                 self._commands.publish(self._command)
+
+    def _is_at_rest(self) -> bool:
+        ended = self.state.status.code != msg.Status.OK and not self.state.driving
+        return ended or not self._input.alive
 
     def _claim(self, check: Callable[[], None]) -> Any:
         deadline, future = time.monotonic() + _PATIENCE, None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +17,7 @@ from tf2_msgs.msg import TFMessage
 from leo_ros import msg
 from leo_ros.nodes import convert, episodes
 from leo_ros.nodes.arm_server import ArmServer
-from leo_ros.nodes.base import ERROR, OK, BaseNode, Health, Jobs, Worker, latched, run
-from leo_ros.nodes.camera_output import CameraOutput
+from leo_ros.nodes.base import BaseNode, Jobs, latched, run
 from leo_ros.nodes.clock_output import ClockOutput
 from leo_ros.nodes.settings import EpisodeSettings, SimulatorSettings, parse
 from leo_ros.sensors.transforms import pose_matrix
@@ -43,17 +41,15 @@ class SimulatorNode(BaseNode):
         self._steps = round(1 / STEP)  # A stamp of zero would mean "no time".
         self._due: dict[str, float] = {}
         self._idling, self._filming = False, True
-        self._shots = itertools.count()
         self._sensor = self._settings.sensor_model
         self._enter(episodes.make(self._settings, self._sensor))
+        self._camera = episodes.Camera(self, self._episode)
 
         self._clocks = ClockOutput(self)
         self._transforms = self.create_publisher(TFMessage, "/tf", 100)
         self._joints = self.create_publisher(JointState, "joint_states", 10)
         self._episodes = self.create_publisher(msg.Episode, "leo/sim/episode", latched())
         self._views = self.create_publisher(Image, "leo/sim/view", 50)
-        self._output = CameraOutput(self, self._still.frame(0))
-        self._camera: Worker[tuple[episodes.Still, float]] = Worker(self, self._shoot)
 
         self._pool, self._jobs = ThreadPoolExecutor(1), Jobs(self)
         self._server = ArmServer(self, self._arm, self._settings, self._pool)
@@ -63,19 +59,23 @@ class SimulatorNode(BaseNode):
         self.create_service(
             NewEpisode, "leo/sim/new_episode", self._on_new, callback_group=ReentrantCallbackGroup()
         )
-        self.report(world=self._health, arm=self._server.health)
+        self.report(
+            world=lambda: self._camera.health(time=round(self.now(), 1)), arm=self._server.health
+        )
 
     def now(self) -> float:
         """Simulated time, which runs on from one episode to the next."""
         return self._steps * STEP
 
+    def wind_down(self) -> bool:
+        return self._server.wind_down()
+
     def destroy_node(self) -> None:
-        self._server.close()
+        self._pool.shutdown(cancel_futures=True)
         super().destroy_node()
 
     def _enter(self, episode: Episode) -> None:
         self._episode, self._arm = episode, SimArm(episode.world)
-        self._still = episodes.Still(episode)
         self._viewed: tuple[episodes.Still, np.ndarray] | None = None
         episode.world.on_step = self._on_step
 
@@ -105,11 +105,11 @@ class SimulatorNode(BaseNode):
         if self._is_due("state", 0.75 * TICK) or shooting:
             self._publish_state()
         if shooting:
-            self._camera.submit((self._snapshot(), self.now()))
+            self._camera.shoot(self.now())
         # In step with the physics, so that a film of it runs evenly on any machine.
         viewing = self._steps % round(animation.INTERVAL / STEP) == 0
         if viewing and self._views.get_subscription_count():
-            still = self._snapshot()
+            still = self._camera.still = self._camera.still.renewed()
             if self._viewed is None or self._viewed[0] is not still:
                 self._viewed = still, animation.spectate(self._episode.world)
             self._views.publish(convert.image(self._viewed[1], "rgb8", self._header()))
@@ -119,13 +119,6 @@ class SimulatorNode(BaseNode):
         if now >= due:
             self._due[what] = max(due + period, now + period / 2)
         return now >= due
-
-    def _snapshot(self) -> episodes.Still:
-        self._still = self._still.renewed()
-        return self._still
-
-    def _shoot(self, shot: tuple[episodes.Still, float]) -> None:
-        self._output.publish(shot[0].frame(next(self._shots)), shot[1])
 
     def _publish_state(self) -> None:
         header, data = self._header(), self._episode.world.data
@@ -153,6 +146,7 @@ class SimulatorNode(BaseNode):
             if self._server.busy:
                 raise Failure(Code.BUSY, "The arm has a goal.")
             self._enter(episode)
+            self._camera.still = episodes.Still(episode)
             self._server.use(self._arm)
             self._episodes.publish(score := self._score())
             return score
@@ -172,11 +166,6 @@ class SimulatorNode(BaseNode):
     def _on_camera(self, request: Any, response: Any) -> Any:
         self._filming, response.success = request.data, True
         return response
-
-    def _health(self) -> Health:
-        if self._camera.failing:
-            return ERROR, f"cannot render: {self._camera.error}", {}
-        return OK, "running", {"time": round(self.now(), 1)}
 
 
 def main() -> None:

@@ -6,7 +6,6 @@ each on to the arm; or the arm's node, while no base node is heard.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,6 +17,7 @@ from std_srvs.srv import Trigger
 from leo_ros.nodes.arm_input import ArmInput
 from leo_ros.nodes.base import BaseNode, Jobs
 from leo_ros.nodes.base_input import BaseInput
+from leo_ros.nodes.waiting import soon
 
 VERBS = {"stop": True, "resume": False}
 _PATIENCE = 3.0
@@ -67,17 +67,10 @@ class BaseStop:
             response.success = True
             if self._arm.alive or relay.service_is_ready():
                 answer = relay.call_async(request)
-                if not await self._jobs.run(self._pool, partial(_comes, answer)):
+                if not await self._jobs.run(self._pool, partial(soon, answer.done, _PATIENCE)):
                     relay.remove_pending_request(answer)
                     response.success = False
                     response.message = "The base has obeyed, but the arm's node did not answer."
             return response
 
         return on_call
-
-
-def _comes(future: Any) -> bool:
-    deadline = time.monotonic() + _PATIENCE
-    while not future.done() and time.monotonic() < deadline:
-        time.sleep(0.005)
-    return bool(future.done())

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
-
 import numpy as np
 from action_msgs.msg import GoalStatus
 from geometry_msgs.msg import Twist, TwistStamped
@@ -15,6 +12,7 @@ from leo_ros.errors import LeoError
 from leo_ros.nodes import base_messages, convert
 from leo_ros.nodes.base import BaseNode
 from leo_ros.nodes.base_sensors import BaseSensors
+from leo_ros.nodes.goals import Goal
 from leo_ros.nodes.settings import DriveSettings
 from leo_ros.skills import driving
 from leo_ros.skills.arm import Code
@@ -73,11 +71,11 @@ class Nav2:
         """Whether Nav2 has succeeded with the present route."""
         self._pilot, self._sensors, self._kind = pilot, sensors, NavigateToPose
         self._client = ActionClient(node, NavigateToPose, settings.nav2_action)
-        self._name = settings.nav2_action
-        self._goal: np.ndarray | None = None
-        self._open: dict[int, Any] = {}
-        """The handle of each goal that Nav2 has not ended, by its number; None until accepted."""
-        self._number = 0
+        self._node, self._name = node, settings.nav2_action
+        self._end: np.ndarray | None = None
+        self._newest: Goal | None = None
+        """Only its result counts: Nav2 aborts a goal that a newer one replaces."""
+        self._open: list[Goal] = []
 
     @property
     def busy(self) -> bool:
@@ -89,50 +87,37 @@ class Nav2:
     def tick(self) -> None:
         pilot = self._pilot
         pilot.watch()
-        if self._open and (problem := self.problem()):
-            self._open.clear()
+        if problem := self.problem() if self._open else "":
             pilot.abort(Code.NO_BASE, problem)
+        if self._newest and self._newest.over:
+            self._judge(self._newest)
         if pilot.route is None:
-            if self._goal is not None:
-                self._goal, self.reached = None, False
-                for handle in filter(None, self._open.values()):
-                    handle.cancel_goal_async()
-            return
-        goal = driving.end_of(pilot.route)
-        if self._goal is None or (driving.apart(goal, self._goal) > _SAME_GOAL).any():
-            self._goal, self.reached, self._number = goal, False, self._number + 1
-            self._open[self._number] = None
-            # A stamp of zero asks for the newest transform, whenever Nav2 plans again.
-            pose = base_messages.stamped(goal, convert.header(0, self._sensors.frame_id))
-            sent = self._client.send_goal_async(self._kind.Goal(pose=pose))
-            sent.add_done_callback(partial(self._on_answer, self._number))
+            self._end, self._newest, self.reached = None, None, False
+            for goal in self._open:
+                goal.cancel()
+        else:
+            self._head_for(driving.end_of(pilot.route))
+        self._open = [goal for goal in self._open if not (goal.over or problem)]
 
     def close(self) -> None:
         self._client.destroy()
 
-    def _on_answer(self, number: int, future: Any) -> None:
-        if not (handle := future.result()).accepted:
-            self._end(number, Code.BASE_FAULT, "Nav2 rejected the goal.")
-            return
-        self._open[number] = handle
-        handle.get_result_async().add_done_callback(partial(self._on_result, number))
-        if self._goal is None:  # It was given up before Nav2 answered.
-            handle.cancel_goal_async()
+    def _head_for(self, end: np.ndarray) -> None:
+        if self._end is None or (driving.apart(end, self._end) > _SAME_GOAL).any():
+            # A stamp of zero asks for the newest transform, whenever Nav2 plans again.
+            pose = base_messages.stamped(end, convert.header(0, self._sensors.frame_id))
+            self._newest = Goal(self._node, self._client, self._kind.Goal(pose=pose))
+            self._end, self.reached = end, False
+            self._open.append(self._newest)
 
-    def _on_result(self, number: int, future: Any) -> None:
-        reply = future.result()
-        if reply.status == GoalStatus.STATUS_SUCCEEDED:
-            self._end(number, Code.DONE, "")
-        elif reply.status == GoalStatus.STATUS_CANCELED:
-            self._end(number, Code.BASE_FAULT, "Something else canceled Nav2's goal.")
+    def _judge(self, goal: Goal) -> None:
+        self._newest = None
+        if goal.reply is None:
+            self._pilot.abort(Code.BASE_FAULT, "Nav2 rejected the goal.")
+        elif goal.reply.status == GoalStatus.STATUS_SUCCEEDED:
+            self.reached = True
+        elif goal.reply.status == GoalStatus.STATUS_CANCELED:
+            self._pilot.abort(Code.BASE_FAULT, "Something else canceled Nav2's goal.")
         else:  # Humble's result has no fields.
-            cause = getattr(reply.result, "error_msg", "")
-            self._end(number, Code.UNREACHABLE, f"Nav2 aborted the goal. {cause}".strip())
-
-    def _end(self, number: int, code: Code, message: str) -> None:
-        self._open.pop(number, None)
-        if number != self._number or self._goal is None:
-            return  # Nav2 aborts a goal that a newer one replaces.
-        self.reached = code == Code.DONE
-        if not self.reached:
-            self._pilot.abort(code, message)
+            cause = getattr(goal.reply.result, "error_msg", "")
+            self._pilot.abort(Code.UNREACHABLE, f"Nav2 aborted the goal. {cause}".strip())

@@ -13,8 +13,8 @@ from rclpy.qos import qos_profile_sensor_data
 
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import BaseNode
-from leo_ros.nodes.gripper import require
 from leo_ros.nodes.settings import MoveItSettings
+from leo_ros.nodes.waiting import require
 from leo_ros.skills.arm import Code, Failure
 
 
@@ -33,7 +33,7 @@ class Wrist:
     def settle(self) -> None:
         """At rest, before a short motion: awaits a reading, and notes how the sensor is turned."""
         start = time.monotonic()
-        require(lambda: self._newest[0] > start, f"No message comes on {self._topic}.", 2.0)
+        require(lambda: self._newest[0] > start, f"No message comes on {self._topic}.")
         self._orient()
 
     def tare(self) -> None:
