@@ -175,6 +175,12 @@ def test_cached_features_follow_the_weights_and_the_input(tmp_path, monkeypatch,
     assert cost(rows) == 40 and "features are computed" in caplog.text
 
 
+def test_whoever_may_read_a_runs_profile_may_read_its_weights(tmp_path):
+    runs.save(weights := tmp_path / "leo.safetensors", {"x": torch.ones(1)})
+    (profile := tmp_path / "profile.yaml").touch()
+    assert weights.stat().st_mode == profile.stat().st_mode
+
+
 @pytest.mark.parametrize("kind", ["ddp", "fsdp"])
 def test_accelerate_reads_the_launch_files(kind):
     path = Path(runs.__file__).parents[1] / "launch" / f"{kind}.yaml"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributed.checkpoint import state_dict as gathering
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import ModelError
 
 from .stage import Stage
@@ -47,12 +47,8 @@ class Checkpoint:
         frozen = {name for name, x in named if not x.requires_grad}
         own = {name: x for name, x in _plain(model).items() if name not in frozen}
         saved = {"model": own, "moments": _plain(moments["state"])}
-        draft = self.path.with_suffix(".draft")
-        with draft.open("wb") as file:
+        with replacing(self.path) as draft, draft.open("wb") as file:
             torch.save({"format": FORMAT, "step": step, **saved}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
 
     def restore(self) -> int:
         """Returns the number of steps that are done."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from leo_ros.errors import InputError
 
@@ -118,3 +120,9 @@ def only(model: nn.Module, *trained: nn.Module) -> nn.Module:
     for part in trained:
         part.requires_grad_()
     return model
+
+
+def recompute(parts: Iterable[Any]) -> None:
+    """Gradient checkpointing: those modules keep only their inputs, and run again going back."""
+    for part in parts:
+        part.forward = partial(checkpoint, part.forward, use_reentrant=False)

@@ -130,6 +130,13 @@ def fill(module: Module, weights: Weights, source: str, prefix: str = "") -> Mod
     return module.eval().requires_grad_(False)
 
 
+def overwrite(own: Weights, weights: Weights, source: str) -> None:
+    """Copy exactly `weights` into a model's `own` tensors, which keep their type and device."""
+    check({name: x.shape for name, x in own.items()}, weights, source)
+    for name, tensor in own.items():
+        tensor.copy_(finite(weights[name], name, source))
+
+
 def size_of(weights: Weights, key: str, source: str) -> tuple[int, ...]:
     """The shape of a tensor from which a model's size is told."""
     if key not in weights:

@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import ModelError
 from leo_ros.models import checkpoints
 from leo_ros.models.checkpoints import Weights
@@ -48,9 +49,8 @@ def write(path: Path, weights: Weights, config: Any, half: bool = True) -> None:
         for name, x in weights.items()
     }
     header = {"format": FORMAT, "config": TypeAdapter(type(config)).dump_json(config).decode()}
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(safetensors.torch.save(tensors, header))
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, header))
 
 
 def is_pack(path: Path) -> bool:
@@ -110,10 +110,7 @@ def building(weights: Weights, path: Path) -> Iterator[None]:
 def fill(model: Model, weights: Weights, lora: LoraConfig | None, path: Path) -> Model:
     """For inference. The model has no adapters; those in `weights` are merged into its LLM."""
     adapted, weights = checkpoints.split(weights, adapters.PREFIX)
-    own = model.own_tensors()
-    checkpoints.check({name: x.shape for name, x in own.items()}, weights, str(path))
-    for name, tensor in own.items():
-        tensor.copy_(checkpoints.finite(weights[name], name, str(path)))
+    checkpoints.overwrite(model.own_tensors(), weights, str(path))
     if lora:
         adapters.merge(model.llm_model, adapted, lora, str(path))
     return model.eval().requires_grad_(False)

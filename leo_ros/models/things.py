@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 from scipy.special import logit
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import ModelError
 from leo_ros.models import siglip
 from leo_ros.models.recognition import Recogniser, listed_ending
@@ -52,9 +53,8 @@ def save(folder: Path, things: dict[str, Thing]) -> None:
         for key, x in vars(thing).items()
     }
     header = {"format": FORMAT, "names": json.dumps(list(things))}
-    draft = folder / f".{FILE}.draft"
-    draft.write_bytes(safetensors.numpy.save(tensors, header))
-    draft.replace(folder / FILE)
+    with replacing(folder / FILE) as draft:
+        draft.write_bytes(safetensors.numpy.save(tensors, header))
 
 
 def load(folder: Path) -> dict[str, Thing]:

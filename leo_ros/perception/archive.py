@@ -9,11 +9,11 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import InputError
 from leo_ros.perception.archive_checks import check
 from leo_ros.perception.occupancy import Floor
@@ -88,12 +88,8 @@ def save(path: str | os.PathLike[str], objects: SavedObjects, floor: Floor) -> N
     if path.exists() and path.stat().st_size:
         _read(path, lambda *_: None)
     try:
-        with TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-            with (draft := Path(scratch) / "map").open("wb") as file:
-                np.savez_compressed(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with replacing(path, shared=True) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, header=np.frombuffer(header.encode(), np.uint8), **arrays)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from error
 

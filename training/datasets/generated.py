@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import InputError
 from leo_ros.models.leo.inputs import scan_frame
 from leo_ros.perception.oriented import transform
@@ -92,8 +93,8 @@ def save_objects(scene: Scene, folder: Path) -> str:
             arrays[f"colors {item.id}"] = np.ascontiguousarray(item.colors)
     content = safetensors.numpy.save(arrays)
     name = f"objects-{hashlib.sha256(content).hexdigest()[:12]}.safetensors"
-    (draft := folder / ".draft").write_bytes(content)
-    draft.replace(folder / name)
+    with replacing(folder / name) as draft:
+        draft.write_bytes(content)
     return name
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import InputError
 from leo_ros_training.datasets.generated import FORMAT, RECORDS, SETTINGS, read_run
 from leo_ros_training.generation.chat import Chat
@@ -40,8 +41,8 @@ def run(
         done = {record["job"] for record in records}
         if left := [name for name in jobs if name not in done]:
             chat = connect()
-            (draft := out / ".draft").write_text(json.dumps(settings, indent=1))
-            draft.replace(out / SETTINGS)
+            with replacing(out / SETTINGS) as draft:
+                draft.write_text(json.dumps(settings, indent=1))
             for name in tqdm(left, settings["task"], disable=None):
                 rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
                 marks = {"job": name, "labelled_by": "model", "model": settings["model"]}

@@ -41,7 +41,7 @@ def augmented(rows: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarr
     elif kind == "all":
         tilt = Rotation.from_euler("xyz", rng.normal(0, 0.06, 3).clip(-0.18, 0.18))
         xyz = (turn * tilt).apply(xyz * rng.uniform(0.8, 1.25) + rng.uniform(-0.1, 0.1, 3))
-        xyz = xyz[:, [1, 0, 2]] * (-1, 1, 1)
+        xyz = xyz[:, [1, 0, 2]] * (-1, 1, 1)  # The authors end with this quarter turn about z.
     return np.hstack([xyz, rows[:, 3:]], dtype=np.float32)
 
 

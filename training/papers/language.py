@@ -13,8 +13,8 @@ from torch.nn import functional as F
 from transformers import LlamaConfig
 
 from leo_ros.models import checkpoints, llm
-from leo_ros_training.papers.runs import recompute
 from leo_ros_training.papers.settings import Settings
+from leo_ros_training.stage import recompute
 
 SHOWN = -1
 """Stands among token ids for one visual token."""

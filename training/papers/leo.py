@@ -79,10 +79,7 @@ def _start_from(leo: Leo, weights: checkpoints.Weights, source: str) -> None:
     new = checkpoints.split(own, "clip_proj.")[0]
     if checkpoints.size_of(weights, "img_proj.weight", source) != leo.img_proj.weight.shape:
         weights = weights | checkpoints.split(own, "img_proj.")[0]
-    weights = new | weights
-    checkpoints.check({name: x.shape for name, x in own.items()}, weights, source)
-    for name, parameter in own.items():
-        parameter.copy_(checkpoints.finite(weights[name], name, source))
+    checkpoints.overwrite(own, new | weights, source)
 
 
 def visual_tokens(

@@ -23,14 +23,14 @@ from leo_ros.models.shapellm.recon import Recon, chained
 from leo_ros_training import loop
 from leo_ros_training.datasets.samples import ObjectSample, Samples
 from leo_ros_training.papers import clouds, mixing
-from leo_ros_training.papers.runs import Run, recompute
+from leo_ros_training.papers.runs import Run
 from leo_ros_training.papers.settings import (
     Distillation,
     Pretraining,
     ReconSettings,
     Reconstruction,
 )
-from leo_ros_training.stage import only
+from leo_ros_training.stage import only, recompute
 
 FILE = "encoder.safetensors"
 DISTILLATION_SCALE = 64
@@ -165,10 +165,8 @@ def _teacher(
     """A random `count` of the features that are there, padded with zeros."""
     if any(row.shape != (config.teacher_width,) for row in rows):
         raise InputError(f"A teacher's features are not {config.teacher_width} wide.")
-    there, padded = (
-        [x for x in rows if x.any()],
-        np.zeros((count, config.teacher_width), np.float32),
-    )
+    there = [x for x in rows if x.any()]
+    padded = np.zeros((count, config.teacher_width), np.float32)
     for place, chosen in enumerate(rng.permutation(len(there))[:count]):
         padded[place] = there[chosen]
     return padded

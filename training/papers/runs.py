@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import InputError
 from leo_ros.models import checkpoints
 from leo_ros.models.checkpoints import Weights
@@ -38,24 +36,16 @@ def optimiser(settings: Settings, steps: int, **more: Any) -> Optimiser:
     return Optimiser(**given, micro_batch=speed.micro_batch, save_every=speed.save_every, **more)
 
 
-def recompute(parts: Iterable[Any]) -> None:
-    """Gradient checkpointing: those modules keep only their inputs, and run again going back."""
-    for part in parts:
-        part.forward = partial(checkpoint, part.forward, use_reentrant=False)
-
-
 def save(path: Path, weights: Weights) -> None:
-    draft = path.with_name(f".{path.name}.draft")
     tensors = {name: x.contiguous() for name, x in weights.items()}
-    safetensors.torch.save_file(tensors, draft, {"format": "pt"})
-    draft.replace(path)
+    with replacing(path) as draft:
+        safetensors.torch.save_file(tensors, draft, {"format": "pt"})
 
 
 def write(path: Path, text: str) -> None:
-    """Whole or not at all, also if every process writes it."""
-    draft = path.with_name(f".{uuid.uuid4()}.draft")
-    draft.write_text(text, "utf-8")
-    draft.replace(path)
+    """Every process may write it."""
+    with replacing(path, shared=True) as draft:
+        draft.write_text(text, "utf-8")
 
 
 class Run:
