@@ -1,18 +1,21 @@
 """Names that a user teaches by example."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import leo_ros
 from leo_ros.errors import ModelError
 from leo_ros.evaluation.replay.regions import Region
 from leo_ros.evaluation.replay.tasks import Presence
-from leo_ros.models import things
+from leo_ros.models import checkpoints, things
+from leo_ros.models.leo import nano_weights
 from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.tabletop import Tabletop, make_body
-from leo_ros_training import naming
+from leo_ros_training import naming, recordings, tuning
 
 TAUGHT = {"blue tooth dongle": "ball", "ana's mug": "mug"}
 KINDS = {
@@ -82,6 +85,22 @@ def test_a_region_with_two_things_teaches_nothing(agent):
     task = Presence(object="dongle", region=Region((0.5, 0.08), 0.12))
     assert not naming.shown(task, scene)
     assert len(naming.shown(replace(task, count=2), scene)) == 2
+
+
+def test_tuning_on_names_alone_keeps_the_weights_and_builds_no_llm(agent, tmp_path, monkeypatch):
+    region = {"center": seen(agent, 0)[1]["ball"], "radius": 0.06}
+    agent.save(tmp_path / "0.map")
+    samples = [
+        {"map": "0.map", "task": {"object": "dongle", "region": region}},
+        {"map": "never read.map", "task": {"object": "cat", "count": 0}},
+    ]
+    index = {"format": recordings.FORMAT, "version": 1, "samples": samples}
+    (tmp_path / recordings.INDEX).write_text(json.dumps(index))
+    monkeypatch.delattr(tuning.packs, "base_model")
+    tuning.train([tmp_path], out := tmp_path / "tuned", None)
+    assert list(things.load(out)) == ["dongle"]
+    weights = (checkpoints.read(str(x / nano_weights.FILE)) for x in (out, agent.profile.acting))
+    torch.testing.assert_close(*weights, atol=0, rtol=0)
 
 
 def test_a_damaged_file_is_named(learnt, tmp_path):

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from leo_ros.agent import Agent
 from leo_ros.evaluation.replay.judge import judge, object_name
-from leo_ros.evaluation.replay.tasks import Presence
+from leo_ros.evaluation.replay.tasks import Presence, Task
 from leo_ros.models.things import Thing
 from leo_ros.perception.scene import Scene, SceneObject
 
@@ -19,6 +19,10 @@ _NEAR, _NEAR_ALONE = 0.8, 0.9
 """The least cosine to some example. It must be more where nothing else was seen."""
 _TWIN = 0.95
 """What is this like an example may be a second such thing, so it is no counter-example."""
+
+
+def teaches(task: Task) -> bool:
+    return isinstance(task, Presence) and bool(task.region) and task.count != 0
 
 
 def shown(task: Presence, scene: Scene) -> list[SceneObject]:
@@ -33,26 +37,26 @@ def learn(samples: Sequence[tuple[Presence, Scene]], agent: Agent) -> dict[str, 
     """A name that works already is left as it is."""
     by_name = defaultdict(list)
     for task, scene in samples:
-        colors, name = object_name(task, agent.recogniser)
+        (colors, name), items = object_name(task, agent.recogniser), shown(task, scene)
         # In "blue tooth dongle", a word that is not the thing's colour is part of its name.
-        if colors and any(item.color not in colors for item in shown(task, scene)):
+        if colors and any(item.color not in colors for item in items):
             _, name = object_name(task, agent.recogniser, colored=False)
-        by_name[name].append((task, scene))
+        by_name[name].append((task, scene, items))
     things = {}
     for name, own in by_name.items():
-        checks = list(own)
+        checks = [(task, scene) for task, scene, _ in own]
         if not agent.recogniser.knows(name):  # "Ana's mug" must not fit the other mugs.
-            checks += [(replace(task, region=None, count=task.count or 1), x) for task, x in own]
+            checks += [(replace(x, region=None, count=x.count or 1), scene) for x, scene in checks]
         if all(judge(task, agent, scene).passed for task, scene in checks):
             continue
-        examples = {item for task, scene in own for item in shown(task, scene)}
+        examples = [item for *_, items in own for item in items]
         others = [
             item
-            for scene in dict.fromkeys(scene for _, scene in own)
+            for scene in dict.fromkeys(scene for _, scene, _ in own)
             for item in scene.objects
             if item.embedding is not None and item not in examples and item.label != name
         ]
-        things[name] = _fit([x for task, scene in own for x in shown(task, scene)], others)
+        things[name] = _fit(examples, others)
     return things
 
 

@@ -60,13 +60,13 @@ def train(out: Path, checkpoints: Path, steps: int) -> None:
     run(speaking("act", model, act, max(steps // 4, 1), 7e-4, ROWS + 1))
     driving = Optimiser(max(steps // 4, 1), 1.5e-3)
     run(Stage("drive", only(model, model.move_head), drive, driving, on_cpu=True))
-    write(model, out, "nano", _ABOUT, done)
-
-
-def write(model: Nano, out: Path, recipe: str, about: str, done: dict[str, Optimiser]) -> None:
     if loop.is_main():
         nano_weights.save(model, out)
-        card.write(out, recipe, about, model.nano.base, done, {"base": "nano", "acting": "."})
+        describe(out, "nano", _ABOUT, model.nano.base, done)
+
+
+def describe(out: Path, recipe: str, about: str, base: str, done: dict[str, Optimiser]) -> None:
+    card.write(out, recipe, about, base, done, {"base": "nano", "acting": "."})
 
 
 def untrained(seed: int = 0) -> tuple[Nano, Sampler]:

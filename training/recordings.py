@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,8 +47,10 @@ class SampleWriter(Witness):
         return len(self._samples)
 
 
-def load(folder: Path, agent: Agent) -> Iterator[tuple[Task, Scene]]:
-    """Replaces the agent's map with each sample's in turn."""
+def load(
+    folder: Path, agent: Agent, wanted: Callable[[Task], bool] = lambda _: True
+) -> Iterator[tuple[Task, Scene]]:
+    """Replaces the agent's map with that of each wanted sample in turn."""
     with naming(str(folder / INDEX)):
         try:
             content = json.loads((folder / INDEX).read_bytes())
@@ -59,7 +61,7 @@ def load(folder: Path, agent: Agent) -> Iterator[tuple[Task, Scene]]:
         except (json.JSONDecodeError, UnicodeError, LookupError, TypeError) as error:
             raise InputError("it is not what leo replay --samples writes.") from error
     loaded, scene = "", Scene()
-    for name, task in samples:
+    for name, task in (sample for sample in samples if wanted(sample[1])):
         if name != loaded:
             agent.load(folder / name)
             loaded, scene = name, agent.scene()

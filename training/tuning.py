@@ -13,10 +13,10 @@ from leo_ros.agent import Agent
 from leo_ros.errors import InputError
 from leo_ros.evaluation.replay.results import printable
 from leo_ros.evaluation.replay.tasks import Presence, Task
-from leo_ros.models import checkpoints, things
+from leo_ros.models import checkpoints, packs, things
 from leo_ros.models.cache import digest
 from leo_ros.models.leo import nano_weights
-from leo_ros.models.leo.nano import Nano
+from leo_ros.models.leo.nano import Nano, NanoConfig
 from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
@@ -46,21 +46,19 @@ def train(folders: Sequence[Path], out: Path, steps: int | None, profile: str = 
     about = f"{len(new)} names and {sum(map(len, lessons.values()))} sentences from recordings"
     print(f"learning {about}", file=sys.stderr)
 
-    model, sampler = nano.untrained()
-    state, weights = model.own_tensors(), checkpoints.read(str(start))
-    checkpoints.check({name: x.shape for name, x in state.items()}, weights, str(start))
-    for name, tensor in state.items():
-        tensor.copy_(weights[name])
-    done = {}
+    (config, weights), done = packs.read(start, NanoConfig), {}
     if lessons:
+        model, sampler = nano.untrained()
+        checkpoints.overwrite(model.own_tensors(), weights, str(start))
         stage = _stage(model, sampler, lessons, agent, steps or STEPS)
         sources = (path.read_bytes() for path in [start, *(f / recordings.INDEX for f in folders)])
         loop.run(stage, out / f"checkpoints-{stage.settings.steps}-{digest(*sources)}")
-        done[stage.name] = stage.settings
+        config, weights, done[stage.name] = model.nano, model.own_tensors(), stage.settings
     if loop.is_main():
         out.mkdir(parents=True, exist_ok=True)
         things.save(out, known)
-    nano.write(model, out, "nano-tune", f"Nano, tuned on {about}.", done)
+        packs.write(out / nano_weights.FILE, weights, config)
+        nano.describe(out, "nano-tune", f"Nano, tuned on {about}.", config.base, done)
 
 
 def _stage(model: Nano, sampler: Sampler, lessons: Lessons, agent: Agent, steps: int) -> Stage:
@@ -82,25 +80,24 @@ def _stage(model: Nano, sampler: Sampler, lessons: Lessons, agent: Agent, steps:
 
 def _sightings(folders: Sequence[Path], agent: Agent) -> list[tuple[Presence, Scene]]:
     found = []
-    for task, scene in chain(*(recordings.load(folder, agent) for folder in folders)):
-        if isinstance(task, Presence) and task.region and task.count != 0:
-            if naming.shown(task, scene):
-                found.append((task, scene))
-            else:
-                _leave_out(task, "its region does not hold just that thing")
+    for task, scene in chain(*(recordings.load(x, agent, naming.teaches) for x in folders)):
+        if isinstance(task, Presence) and naming.shown(task, scene):
+            found.append((task, scene))
+        else:
+            _leave_out(task, "its region does not hold just that thing")
     return found
 
 
 def _lessons(folders: Sequence[Path], agent: Agent) -> Lessons:
+    """The maps are read anew, as the names just learnt change their labels."""
     lessons: Lessons = {}
     graph = None
-    for task, scene in chain(*(recordings.load(folder, agent) for folder in folders)):
-        if readings.teaches(task):
-            graph = graph if graph and graph.scene is scene else SceneGraph(scene)
-            if sample := readings.explain(task, graph, agent):
-                lessons.setdefault(graph, []).append(sample)
-            else:
-                _leave_out(task, "no likely reading passes it")
+    for task, scene in chain(*(recordings.load(x, agent, readings.teaches) for x in folders)):
+        graph = graph if graph and graph.scene is scene else SceneGraph(scene)
+        if sample := readings.explain(task, graph, agent):
+            lessons.setdefault(graph, []).append(sample)
+        else:
+            _leave_out(task, "no likely reading passes it")
     return lessons
 
 
