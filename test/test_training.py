@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import leo_ros
+from leo_ros.errors import InputError
 from leo_ros.models import packs
 from leo_ros.models.leo.nano import Nano, NanoConfig
 from leo_ros.models.leo.nano_inputs import ObjectInputs
@@ -19,7 +20,7 @@ from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
 from leo_ros.sim.layouts import held_out
 from leo_ros_training import episodes, loop, nano, packing, recipes, samples
-from leo_ros_training.parts import cells
+from leo_ros_training.parts import cells, recipe
 from leo_ros_training.studies import scaling
 
 
@@ -98,6 +99,16 @@ def test_the_recipe_writes_a_folder_that_a_profile_loads(tmp_path):
     agent = leo_ros.Agent(tmp_path / "weights/profile.yaml")
     assert agent.profile.acting == tmp_path / "weights"
     assert agent.ask("How many bowls are there?", Scene()).text
+
+
+def test_a_recipe_resumes_only_its_own_checkpoints(tmp_path, monkeypatch):
+    runs = []
+    monkeypatch.setattr(recipe, "train", lambda *given: runs.append(given))
+    recipes.train("parts", tmp_path, 2)
+    recipes.train("parts", tmp_path, 2)
+    with pytest.raises(InputError, match="run of the recipe parts"):
+        recipes.train("parts-unmatched", tmp_path, 2)
+    assert runs == [(tmp_path, tmp_path / "checkpoints-2", 2)] * 2
 
 
 def overfits(stage, folder, steps, rate):

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from leo_ros.drafts import replacing
 from leo_ros.errors import InputError
 from leo_ros.schema import unknown
 from leo_ros_training.papers.catalog import RECIPES
@@ -43,6 +44,12 @@ def train(name: str, out: Path, steps: int | None = None) -> None:
         raise InputError("The number of steps must be at least 1.")
     checkpoints = out / f"checkpoints-{steps}"
     checkpoints.mkdir(parents=True, exist_ok=True)
+    # Recipes have stages of the same name, and one would take the other's for its own.
+    if not (mark := checkpoints / "recipe").exists():
+        with replacing(mark, shared=True) as draft:
+            draft.write_text(name)
+    if (begun := mark.read_text()) != name:
+        raise InputError(f"{out} holds a run of the recipe {begun}. Give a new --out.")
     recipe.train(out, checkpoints, steps, **options)
 
 
