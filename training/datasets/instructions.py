@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from leo_ros.errors import InputError
 from leo_ros.evaluation import part_sets
 from leo_ros.models.points import unit_sphere
+from leo_ros.models.shapellm.boxes import write
 from leo_ros.perception.parts import LABELS
 from leo_ros.perception.vocabulary import plural
 from leo_ros.sim.articulated import scans
@@ -65,18 +65,13 @@ def benchmark(root: Path, _: str, name: str, clouds: str) -> Objects:
     return Samples(in_file, rows)
 
 
-def written(boxes: np.ndarray) -> str:
-    """As ShapeLLM writes boxes."""
-    return " and ".join(json.dumps((box.round(2) + 0.0).tolist()) for box in boxes)
-
-
 def about_parts(id: str, thing: Articulated, label: str) -> ObjectSample:
     """Asks plainly for all of a thing's doors, or handles, or whatever `label` says."""
     xyz, colors, _ = scans.surface(thing, np.random.default_rng(0), POINTS)
     points, centre, scale = unit_sphere(xyz)
     boxes = (np.array([x.corners for x in thing.parts if x.label == label]) - centre) / scale
     name, verb = (label, "is") if len(boxes) == 1 else (plural(label), "are")
-    turn = f"Where {verb} the {name}?", f"The {name} {verb} at {written(boxes)}."
+    turn = f"Where {verb} the {name}?", f"The {name} {verb} at {write(boxes)}."
     rgb = colors.astype(np.float32) / 255
     return ObjectSample(id, points, rgb, (turn,), thing.category, boxes=boxes)
 

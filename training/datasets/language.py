@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -202,41 +202,40 @@ def _from_centre(sample: SceneSample, path: Path, proposals: Path | None) -> Sce
     return replace(in_scan(sample, path, proposals), pose=pose)
 
 
-def rscan_questions(root: Path, split: str) -> Scenes:
-    records = read_json(path := root / INSTRUCTION / f"3rscanqa/3rscan_qa_{split}.json")
-    rows = []
+def _responses(root: Path, name: str, read: Callable[[str, Any], Iterable[SceneSample]]) -> Scenes:
+    """A model's responses about each 3RScan scan. `read` gets an id and one of them."""
+    records = read_json(path := root / INSTRUCTION / f"{name}.json")
     with opened(path):
-        for scan, record in records.items():
-            for i, x in enumerate(record["response"]):
-                named = _ids(str(x.get("T")).split(","))
-                sample = SceneSample(f"{scan}|{i}", x["Q"], _stripped(x["A"]), relevant=named)
-                rows.append((sample, rscan_file(root, scan)))
+        rows = [
+            (sample, rscan_file(root, scan))
+            for scan, record in records.items()
+            for i, response in enumerate(record["response"])
+            for sample in read(f"{scan}|{i}", response)
+        ]
     return Samples(in_scan, rows)
+
+
+def rscan_questions(root: Path, split: str) -> Scenes:
+    def read(id: str, x: Any) -> Iterator[SceneSample]:
+        yield SceneSample(id, x["Q"], _stripped(x["A"]), relevant=_ids(str(x.get("T")).split(",")))
+
+    return _responses(root, f"3rscanqa/3rscan_qa_{split}", read)
 
 
 def rscan_plans(root: Path, split: str) -> Scenes:
-    records = read_json(path := root / INSTRUCTION / f"planning/3rscan_plan_{split}.json")
-    rows = []
-    with opened(path):
-        for scan, record in records.items():
-            for i, x in enumerate(record["response"]):
-                task = PLAN.format(x["instruction"].lower())
-                rows.append(
-                    (SceneSample(f"{scan}|{i}", task, (x["plan"],)), rscan_file(root, scan))
-                )
-    return Samples(in_scan, rows)
+    def read(id: str, x: Any) -> Iterator[SceneSample]:
+        yield SceneSample(id, PLAN.format(x["instruction"].lower()), (x["plan"],))
+
+    return _responses(root, f"planning/3rscan_plan_{split}", read)
 
 
 def rscan_dialogues(root: Path, split: str) -> Scenes:
     """A sample for each of the robot's turns."""
-    records = read_json(path := root / INSTRUCTION / f"dialogue/3rscan_dialog_{split}.json")
-    rows = []
-    with opened(path):
-        for scan, record in records.items():
-            for i, dialogue in enumerate(record["response"]):
-                if dialogue[0]["role"] != "Human":
-                    raise InputError(f"dialogue {i} of {scan} does not start with the human")
-                said = [turn["content"].strip() for turn in dialogue]
-                turns = list(zip(said[::2], said[1::2], strict=False))
-                rows += [(x, rscan_file(root, scan)) for x in each_turn(f"{scan}|{i}", turns)]
-    return Samples(in_scan, rows)
+
+    def read(id: str, dialogue: Any) -> Iterator[SceneSample]:
+        if dialogue[0]["role"] != "Human":
+            raise InputError(f"dialogue {id} does not start with the human")
+        said = [turn["content"].strip() for turn in dialogue]
+        return each_turn(id, list(zip(said[::2], said[1::2], strict=False)))
+
+    return _responses(root, f"dialogue/3rscan_dialog_{split}", read)

@@ -108,7 +108,7 @@ def part_jobs(data: Path | None, count: int, out: Path, tokens: int) -> Iterator
         parts = f"{len(sample.boxes)} {label if len(sample.boxes) == 1 else plural(label)}"
         reply = ask(chat, prompts.PARTS, f"Object: {sample.category}\nParts: {parts}", rng, tokens)
         written = dict.fromkeys(prompts.exchanges(prompts.PARTS, reply))
-        where = instructions.written(sample.boxes)
+        where = boxes.write(sample.boxes)
         samples = [
             {"question": x.question, "answer": x.answer.replace(prompts.BOX, where)}
             for x in written

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from leo_ros.models.shapellm import inputs
+from leo_ros.models.shapellm import boxes, inputs
 from leo_ros.models.shapellm.nano import request
 from leo_ros.models.shapellm.nano.model import BOXING, NAMING, ShapeNano
 from leo_ros.models.speaker import Pieces
@@ -88,8 +87,8 @@ def tune(model: ShapeNano, sampler: Sampler, count: int, rng: Random) -> dict[st
         asked = request.assemble(said.words, said.tags, said.choices)
         if boxing and asked.intent == "where":
             if found := referring.select(asked, parts, np.eye(4)):
-                corners = cloud.from_input(found[0].corners).round(2) + 0.0
-                turns.append((said.words, (BOXING,), json.dumps(corners.tolist())))
+                corners = cloud.from_input(found[0].corners)
+                turns.append((said.words, (BOXING,), boxes.write(corners[None])))
         elif not boxing and asked.intent in ("how", "describe"):
             facts = part_facts.gather(asked, parts, np.eye(4), shape.name)
             turns += [(said.words, facts.notes, facts.statement)] * bool(facts.notes)

@@ -59,7 +59,5 @@ class LeoConfig:
     lora: LoraConfig | None = LoraConfig()
     image_features: int | None = 1024
     """Width of the ego image's feature; None leaves the image projection out."""
-    image: ImageConfig | None = None
-    """The encoder of that feature. None: it is computed elsewhere, or there is no image."""
     clip_features: int | None = None
     """Width of the instruction's CLIP feature (RN50: 1024); None turns CLIP fusion off."""

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 from torch import Tensor, nn
 
 from leo_ros.models.leo.config import LeoConfig, LoraConfig
-from leo_ros.models.leo.image_encoder import ImageEncoder
 from leo_ros.models.leo.pointnet import PointNet
 from leo_ros.models.leo.scene_encoder import SceneEncoder
 
 
 def with_lora(llm: Any, lora: LoraConfig, dropout: float = 0.0) -> Any:
     """Freeze a transformers model and add peft adapters to it."""
+    # peft imports bitsandbytes, which would warn of a 4-bit kernel that training never uses.
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     import peft
 
     adapters = peft.LoraConfig(
@@ -27,7 +29,7 @@ def with_lora(llm: Any, lora: LoraConfig, dropout: float = 0.0) -> Any:
 
 
 class Leo(nn.Module):
-    """All of LEO's parts. Only the LLM's own weights and the image encoder start frozen."""
+    """All of LEO's parts but the image encoder. Only the LLM's own weights start frozen."""
 
     def __init__(self, config: LeoConfig, llm: Any) -> None:
         """`llm` is a transformers causal language model."""
@@ -37,8 +39,6 @@ class Leo(nn.Module):
         self.pointnet = PointNet(config.pointnet)
         self.pcd_encoder = SceneEncoder(config.scene)
         self.pcd_proj = nn.Linear(config.scene.width, width)
-        if config.image:
-            self.img_encoder = ImageEncoder(config.image).requires_grad_(False)
         if config.image_features:
             self.img_proj = nn.Linear(config.image_features, width)
         if config.clip_features:
@@ -52,10 +52,6 @@ class Leo(nn.Module):
     def image_token(self, features: Tensor, clip: Tensor | None = None) -> Tensor:
         """(B, image_features) to (B, 1, LLM width)."""
         return self._fuse(self.img_proj(features)[:, None], clip)
-
-    def merge_lora(self) -> None:
-        """Fold the adapters into the LLM's weights, for inference."""
-        self.llm_model = self.llm_model.merge_and_unload()
 
     def _fuse(self, tokens: Tensor, clip: Tensor | None) -> Tensor:
         """CLIP fusion: scale the tokens by the instruction's (B, clip_features) text feature."""

@@ -22,10 +22,11 @@ def parse(text: str) -> np.ndarray:
     return np.array([_corners(box) for box in BOX.findall(text)]).reshape(-1, 8, 3)
 
 
+def write(boxes: np.ndarray, decimals: int = 2) -> str:
+    """(K, 8, 3) corners as text."""
+    return " and ".join(json.dumps((box.round(decimals) + 0.0).tolist()) for box in boxes)
+
+
 def convert(text: str, move: Callable[[np.ndarray], np.ndarray], decimals: int) -> str:
     """`text` with the corners of each box moved."""
-
-    def rewrite(box: re.Match[str]) -> str:
-        return json.dumps((move(_corners(box[0])).round(decimals) + 0.0).tolist())
-
-    return BOX.sub(rewrite, text)
+    return BOX.sub(lambda box: write(move(_corners(box[0]))[None], decimals), text)

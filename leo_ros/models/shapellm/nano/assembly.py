@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leo_ros.perception.parts import PANELS, Part
+from leo_ros.perception.parts import PANELS, SURE, Part
 
 _DOUBT = 0.1
 """What is left of the score of a bare panel that does not go with the object's best."""
@@ -56,7 +56,7 @@ def distinct(parts: Sequence[Part], size: float, slack: float = 0.0) -> list[Par
 
 def plausible(parts: Sequence[Part], size: float) -> list[Part]:
     """On its own, a cabinet's top looks like a lid and its back like a door. Its front tells."""
-    held = {part.parent for part in attached(parts, size) if part.score > 0.5}
+    held = {part.parent for part in attached(parts, size) if part.score > SURE}
 
     def shut(part: Part) -> np.ndarray:
         return part.joint.by(-part.joint.opened)[:3, :3] @ part.box.axes[:, 2]
