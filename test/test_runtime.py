@@ -30,7 +30,7 @@ def graph(seed=0, module=None):
     examples = {"x": np.random.default_rng(0).random((2, 3, 4), np.float32)}
     ranges = {"batch": (1, 2, 4), "n": (1, 3, 9)}
     module = module or torch.nn.Linear(4, 4)
-    return export.Graph("small", module, examples, ("y",), ranges, {"x": "n", "y": "n"})
+    return export.Graph("small", module, examples, ("y",), ranges, {"x": {1: "n"}, "y": {1: "n"}})
 
 
 def test_any_batch_runs_and_new_weights_get_a_new_export():

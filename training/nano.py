@@ -30,6 +30,7 @@ ROW = 192
 """Tokens in one packed row, which is one sample to the trainer."""
 ROWS = 3
 """In one step of instruction tuning."""
+PROFILE = {"base": "nano", "acting": "."}
 _ABOUT = (
     "LEO in a small configuration, trained on made-up scenes and on sentences from a model-written "
     "grammar. It answers in a few fixed forms, and has met no recording."
@@ -62,11 +63,7 @@ def train(out: Path, checkpoints: Path, steps: int) -> None:
     run(Stage("drive", only(model, model.move_head), drive, driving, on_cpu=True))
     if loop.is_main():
         nano_weights.save(model, out)
-        describe(out, "nano", _ABOUT, model.nano.base, done)
-
-
-def describe(out: Path, recipe: str, about: str, base: str, done: dict[str, Optimiser]) -> None:
-    card.write(out, recipe, about, base, done, {"base": "nano", "acting": "."})
+        card.write(out, "nano", _ABOUT, model.nano.base, done, PROFILE)
 
 
 def untrained(seed: int = 0) -> tuple[Nano, Sampler]:

@@ -21,7 +21,7 @@ from leo_ros.models.leo.nano_inputs import ObjectInputs
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
 
-from . import loop, naming, nano, packing, readings, recordings
+from . import card, loop, naming, nano, packing, readings, recordings
 from .samples import Sample, Sampler
 from .stage import Batch, Stage
 
@@ -58,7 +58,7 @@ def train(folders: Sequence[Path], out: Path, steps: int | None, profile: str = 
         out.mkdir(parents=True, exist_ok=True)
         things.save(out, known)
         packs.write(out / nano_weights.FILE, weights, config)
-        nano.describe(out, "nano-tune", f"Nano, tuned on {about}.", config.base, done)
+        card.write(out, "nano-tune", f"Nano, tuned on {about}.", config.base, done, nano.PROFILE)
 
 
 def _stage(model: Nano, sampler: Sampler, lessons: Lessons, agent: Agent, steps: int) -> Stage:

@@ -36,12 +36,10 @@ class Graph:
     outputs: tuple[str, ...]
     ranges: dict[str, tuple[int, int, int]]
     """Smallest, usual and largest size of `batch` and of each other axis that varies."""
-    second_axis: dict[str, str] = field(default_factory=dict)
-    """The name in `ranges` of an input's axis 1, where that varies."""
+    varying: dict[str, dict[int, str]] = field(default_factory=dict)
+    """Of inputs and outputs: those other axes, each with its name in `ranges`."""
     fp16: bool = True
     """False if it is known not to survive fp16."""
-    third_axis: dict[str, str] = field(default_factory=dict)
-    """As `second_axis`."""
     folded: nn.Module | None = None
     """A quicker form of `module`, which is exported in its place and checked against it."""
 
@@ -63,12 +61,8 @@ class Graph:
 def write(graph: Graph, folder: Path, precision: str = "fp32") -> float:
     """Fill `folder` for `runtime.Session`. Returns the relative error against torch."""
     # Fixed shapes fold into constants, and need no TensorRT profile.
-    batched = graph.ranges["batch"][-1] > 1
-    varying = {name: {0: "batch"} if batched else {} for name in (*graph.inputs, *graph.outputs)}
-    for name, axis in graph.second_axis.items():
-        varying[name][1] = axis
-    for name, axis in graph.third_axis.items():
-        varying[name][2] = axis
+    batch = {0: "batch"} if graph.ranges["batch"][-1] > 1 else {}
+    varying = {x: batch | graph.varying.get(x, {}) for x in (*graph.inputs, *graph.outputs)}
     path = folder / "model.onnx"
     graph.module.eval()
     with warnings.catch_warnings(), torch.no_grad():

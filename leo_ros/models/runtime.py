@@ -126,15 +126,10 @@ class Session:
                 ) from error
         return [np.concatenate(outputs) for outputs in zip(*pieces, strict=True)]
 
-    def sample(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """The stored inputs, and torch's outputs for them."""
-        with np.load(self.folder / "sample.npz") as stored:
-            inputs, outputs = ([stored[n] for n in self.graph[k]] for k in ("inputs", "outputs"))
-        return inputs, outputs
-
     def error(self) -> float:
         """This session's relative error against torch, on the stored sample."""
-        inputs, expected = self.sample()
+        with np.load(self.folder / "sample.npz") as stored:
+            inputs, expected = ([stored[n] for n in self.graph[k]] for k in ("inputs", "outputs"))
         return relative_error(self(*inputs), expected)
 
     def _open(self, wanted: list[str], fp16: bool) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from leo_ros.models import export
@@ -32,7 +30,7 @@ def pointnet_graph(module: PointNet, config: PointNetConfig) -> Graph:
         examples,
         ("features",),
         {"batch": (1, 8, max(8192 // config.points, 8)), **ranges},
-        third_axis={f"balls{i}": f"members{i}" for i in stages},
+        {f"balls{i}": {2: f"members{i}"} for i in stages},
         folded=FoldedPointNet(module),
     )
 
@@ -57,10 +55,10 @@ def scene_graph(module: SceneEncoder, config: SceneConfig) -> Graph:
         "pose": inputs.NO_POSE[None],
     }
     ranges = {"batch": (1, 1, 1), "objects": (1, count, config.max_objects)}
-    varying = {"features": "objects", "locations": "objects", "mask": "objects", "tokens": "slots"}
+    axes = {name: {1: "objects"} for name in ("features", "locations", "mask")}
+    axes["tokens"], folded = {1: "slots"}, folded_scene_encoder(module)
     # The 1e-10 that keeps an object's distance to itself from 0 is 0 in fp16.
-    graph = Graph("spatial-transformer", module, examples, ("tokens",), ranges, varying, fp16=False)
-    return replace(graph, folded=folded_scene_encoder(module))
+    return Graph("spatial-transformer", module, examples, ("tokens",), ranges, axes, False, folded)
 
 
 def image_graph(module: ImageEncoder) -> Graph:

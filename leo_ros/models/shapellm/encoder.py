@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,8 +60,8 @@ def recon_graph(module: Recon) -> export.Graph:
     xyz *= (0.3, 0.2, 0.1) / np.abs(xyz).max(1, keepdims=True)
     box = inputs.prepare(xyz, rng.uniform(size=xyz.shape), config)
     examples = dict(zip(("patches", "centres"), inputs.group(box.rows[None], config), strict=True))
-    graph = export.Graph("recon", module, examples, Features._fields, {"batch": (1, 1, 1)})
-    return replace(graph, folded=folded_recon(module))
+    ranges, folded = {"batch": (1, 1, 1)}, folded_recon(module)
+    return export.Graph("recon", module, examples, Features._fields, ranges, folded=folded)
 
 
 class PointEncoder:
