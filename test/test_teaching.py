@@ -56,6 +56,7 @@ def taught(agent, learnt, tmp_path, monkeypatch):
     things.save(tmp_path, learnt)
     recogniser = things.TaughtRecogniser(agent.recogniser.model, things.load(tmp_path))
     monkeypatch.setattr(agent, "recogniser", recogniser)
+    monkeypatch.setattr(agent._reader, "_recogniser", recogniser)
     return agent
 
 
