@@ -5,10 +5,10 @@ import pytest
 pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
-from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 from tf2_msgs.msg import TFMessage
 
@@ -17,9 +17,7 @@ from leo_ros.msg import Status
 from leo_ros.nodes import convert
 from leo_ros.nodes.base import latched
 from leo_ros.nodes.camera_output import CameraOutput
-from leo_ros.nodes.client import Client
-from leo_ros.nodes.description import describe
-from leo_ros.nodes.local import Processes, private_domain
+from leo_ros.nodes.faults.rigs import FIRST_START, INSTRUCTION, ArmRig
 from leo_ros.sensors.messages import seconds
 from leo_ros.sensors.transforms import TransformBuffer
 from leo_ros.sim.camera import Camera, look_at
@@ -28,15 +26,10 @@ from leo_ros.sim.tabletop import Tabletop, make_body
 from leo_ros.skills.geometry import offset_matrix
 from leo_ros.srv import ArmCommand, NewEpisode
 
-PATIENCE = 600
-ARGUMENTS = {
-    "arm": "sim", "world_frame": "odom", "rate": 2, "scene_timeout": PATIENCE,
-    "max_scene_age": 8, "watchdog": 2,
-}  # fmt: skip
+pytestmark = pytest.mark.ros
 ARM_IN_MAP = offset_matrix(np.array([1.0, -2.0, 0.7, 0, 0, 0.6]))
 """The map is not in the arm's frame, so every goal here needs the transform."""
 FAST, REAL_TIME = {"execute": True, "speed": 50}, {"execute": True}
-INSTRUCTION = "put the red block in the green bowl"
 RED_BLOCK = np.array([0.64, -0.12, 0.0225])
 
 
@@ -44,27 +37,28 @@ def in_map(frame):
     return replace(frame, camera_to_world=ARM_IN_MAP @ frame.camera_to_world, frame_id="odom")
 
 
-class Rig(Client):
-    """Keeps the newest message of each topic that the tests judge by."""
+class Rig(ArmRig):
+    """Its simulator starts with the first test, which says with which options."""
 
-    def __init__(self, processes):
-        super().__init__(timeout=PATIENCE, watch=processes.check)
-        self.processes, self.options, self.last = processes, None, {}
-        self.own_frame, self._own_camera = None, None
-        for kind, topic, qos in [
-            (msg.ArmState, "leo/arm/state", latched()),
-            (msg.Load, "leo/held", latched()),
-            (msg.Episode, "leo/sim/episode", latched()),
-            (JointState, "joint_states", 1),
-            (PoseStamped, "leo/pick_pose", 1),
-        ]:
-            self.node.create_subscription(kind, topic, lambda m, t=topic: self._keep(t, m), qos)
+    ARGUMENTS: ClassVar = {
+        "arm": "sim", "world_frame": "odom", "rate": 2, "scene_timeout": FIRST_START,
+        "max_scene_age": 8, "watchdog": 2, "map_file": "",
+    }  # fmt: skip
+
+    def boot(self):
+        self.timeout, self.options, self.own_frame, self._own_camera = FIRST_START, None, None, None
+        self.follow(msg.Load, "leo/held", latched())
+        self.follow(msg.Episode, "leo/sim/episode", latched())
+        self.follow(PoseStamped, "leo/pick_pose")
+        self.node.create_subscription(msg.ArmState, "leo/arm/state", self._on_state, latched())
         self._static = self.node.create_publisher(TFMessage, "/tf_static", latched())
+        self.start("perception")
+        self.start("agent")
 
-    def _keep(self, topic, message):
-        self.last[topic] = message
-        if topic == "leo/arm/state" and self.own_frame:
-            self._own_camera.publish(self.own_frame, seconds(message))
+    def _on_state(self, state):
+        self.last["leo/arm/state"] = state
+        if self.own_frame:
+            self._own_camera.publish(self.own_frame, seconds(state))
 
     def hang_arm_under(self, parent):
         link = convert.transform(ARM_IN_MAP, convert.header(0, parent), "world")
@@ -74,9 +68,9 @@ class Rig(Client):
         """A new world and an empty map. The simulator restarts only if its options change."""
         if options != self.options:
             self.end()
-            self.processes.start(describe(ARGUMENTS | options)[-1])
+            self.start("simulator", **options)
             self.options, self.last = options, {}
-            self.until(lambda: "joint_states" in self.last, "the simulator")
+            self.next("joint_states")
         self.own_frame = None
         self.hang_arm_under("odom")
         self.resume()
@@ -93,7 +87,7 @@ class Rig(Client):
 
     def remap(self, since):
         """Stamps from a simulator that has gone may lie in the future."""
-        self.until(lambda: since < seconds(self.scene) <= self.time + 1, "a frame of the new world")
+        self.until(lambda: since < seconds(self.scene) <= self.simulated_time + 1, "a new frame")
         self.reset()
         now = self.after(0)
         self.until(lambda: seconds(self.scene) > now, "the new map")
@@ -105,20 +99,6 @@ class Rig(Client):
         self.own_frame = in_map(camera.render(Tabletop(bodies))[0])
         self._own_camera = self._own_camera or CameraOutput(self.node, self.own_frame)
         self.remap(self.after(0.5))
-
-    @property
-    def time(self):
-        return seconds(self.last["joint_states"])
-
-    def after(self, simulated_seconds):
-        self.last.pop("joint_states")
-        start = seconds(self.until(lambda: self.last.get("joint_states"), "joint states"))
-        self.until(lambda: self.time >= start + simulated_seconds, "simulated time")
-        return self.time
-
-    def joints(self, wait=0.2):
-        self.after(wait)
-        return np.array(self.last["joint_states"].position)
 
     def score(self):
         now = self.after(0)
@@ -148,23 +128,22 @@ class Rig(Client):
 
 @pytest.fixture(scope="module")
 def rig():
-    with private_domain(), Processes(describe(ARGUMENTS)[:2]) as processes, Rig(processes) as rig:
+    with Rig.running() as rig:
         yield rig
-        logs = [processes.log(name) for name in processes.running]
-        assert not any("Traceback" in log for log in logs), "\n".join(logs)
+        rig.require_quiet_logs(*rig.processes.running)
 
 
 def refused(rig, instruction, code):
-    before, result = rig.joints(), rig.manipulate(instruction)
+    before, result = rig.position(0.2), rig.manipulate(instruction)
     assert (result.status.code, result.steps) == (code, 0), result.status.message
     assert result.status.message
-    assert rig.joints() == pytest.approx(before, abs=1e-3)
+    assert rig.position(0.2) == pytest.approx(before, abs=1e-3)
     return result
 
 
 def holds_the_block(rig):
     """The arm stands still, and its sensor still says that it holds: else it forgets the load."""
-    assert rig.joints(0.3) == pytest.approx(rig.joints(0.7), abs=1e-3)
+    assert rig.position(0.3) == pytest.approx(rig.position(0.7), abs=1e-3)
     held = rig.last["leo/held"]
     assert (held.object.color, held.object.label, held.header.frame_id) == ("red", "block", "world")
     return held.object.id
@@ -185,12 +164,12 @@ def test_by_default_a_goal_is_only_planned(rig):
     assert (result.primitive, result.pick.header.frame_id) == (result.PICK_PLACE, "world")
     assert convert.numbers(result.pick.pose.position) == pytest.approx(RED_BLOCK, abs=0.03)
     assert rig.last["leo/pick_pose"] == result.pick
-    before = rig.joints()
+    before = rig.position(0.2)
     convert.require(rig.command("claim"))
     for command in ("move", "slide", "park", "grasp", "release"):
         assert "execute is off" in rig.command(command, pose=result.pick.pose).status.message
     rig.command("free")
-    assert rig.joints() == pytest.approx(before, abs=1e-3)
+    assert rig.position(0.2) == pytest.approx(before, abs=1e-3)
 
 
 @pytest.mark.parametrize(("task", "seed"), [("bowls", 1000), ("piles", 1001), ("packing", 1003)])
@@ -242,7 +221,7 @@ def test_bad_requests_leave_the_simulator_running(rig):
     rig.begin(FAST)
     for fields in ({"task": "juggling"}, {"task": "packing", "meshes": "/no/such/folder"}):
         assert rig.call(NewEpisode, "leo/sim/new_episode", **fields).status.code != Status.OK
-    before, down = rig.joints(), (1, 0, 0, 0)
+    before, down = rig.position(0.2), (1, 0, 0, 0)
     assert rig.command("park").status.code == Status.ARM_FAULT  # Without a claim.
     convert.require(rig.command("claim"))
     for command, fields, code in [
@@ -254,7 +233,7 @@ def test_bad_requests_leave_the_simulator_running(rig):
     ]:
         assert rig.command(command, **fields).status.code == code
     rig.command("free")
-    assert rig.joints() == pytest.approx(before, abs=1e-3)
+    assert rig.position(0.2) == pytest.approx(before, abs=1e-3)
 
 
 def test_without_the_camera_the_arm_ends_its_motion_and_begins_no_other(rig):
@@ -285,12 +264,12 @@ def test_a_cancel_while_holding_keeps_the_load_and_the_arm_out_of_the_map(rig):
 
 def test_a_stop_halts_the_arm_until_it_is_resumed(rig):
     rig.begin(REAL_TIME)
-    parked, handle = rig.joints(), rig.reach("approach")
+    parked, handle = rig.position(0.2), rig.reach("approach")
     rig.until(lambda: abs(rig.last["joint_states"].position[0] - parked[0]) > 0.05, "motion")
     rig.stop()
     rig.resume()  # This must not let the goal go on.
     assert rig.finish(handle).status.code == Status.STOPPED
-    assert rig.joints(0.3) == pytest.approx(rig.joints(0.5), abs=1e-3)
+    assert rig.position(0.3) == pytest.approx(rig.position(0.5), abs=1e-3)
     rig.stop()
     refused(rig, INSTRUCTION, Status.STOPPED)
     assert rig.put_back().status.code == Status.STOPPED
@@ -301,10 +280,8 @@ def test_a_stop_halts_the_arm_until_it_is_resumed(rig):
 def test_when_the_agent_dies_the_arm_halts_and_keeps_its_load(rig):
     rig.begin(REAL_TIME)
     rig.reach("lift")
-    agent = rig.processes.running.pop("agent")
-    agent.kill()
-    agent.wait()
-    rig.processes.start(describe(ARGUMENTS)[1])
+    rig.kill("agent")
+    rig.start("agent")
     rig.until(lambda: not rig.last["leo/arm/state"].moving, "the watchdog")
     holds_the_block(rig)
 
@@ -334,14 +311,14 @@ def test_an_arm_that_was_mapped_before_its_node_spoke_is_forgotten(rig):
     rig.end()
     rig.processes.stop("perception")
     rig.scene = msg.Scene()
-    rig.processes.start(describe(ARGUMENTS)[0])
+    rig.start("perception")
     frame = in_map(demo_episode().world.render(CAMERA)[0])
     camera = CameraOutput(rig.node, frame)
     timer = rig.node.every(0.3, lambda: camera.publish(frame, 0.5))
     rig.hang_arm_under("odom")
     rig.until(at_base, "the arm's base as an object", 120)
     timer.cancel()
-    rig.processes.start(describe(ARGUMENTS)[-1])
+    rig.start("simulator")
     rig.until(lambda: rig.scene.objects and not at_base(), "a map without it", 120)
     assert len(rig.scene.objects) == 7
 

@@ -7,11 +7,11 @@ import pytest
 
 pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: use ./leo test")
 
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import PIL.Image
-from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import OccupancyGrid, Path
 from sensor_msgs.msg import Image
 from std_srvs.srv import SetBool, Trigger
@@ -22,11 +22,9 @@ from leo_ros.nodes import base_messages, convert
 from leo_ros.nodes.arm_server import ArmServer
 from leo_ros.nodes.base import latched
 from leo_ros.nodes.client import Client
-from leo_ros.nodes.description import describe
+from leo_ros.nodes.faults.rigs import BaseRig
 from leo_ros.nodes.house_demo import _Recorder
-from leo_ros.nodes.local import Processes, private_domain
 from leo_ros.nodes.settings import ArmSettings, DriveSettings
-from leo_ros.sensors.messages import seconds
 from leo_ros.sim.arm import SimArm
 from leo_ros.sim.demo import demo_episode
 from leo_ros.sim.house import make_house
@@ -34,62 +32,35 @@ from leo_ros.sim.rover import CAMERA
 from leo_ros.skills import driving
 from leo_ros.srv import ArmCommand, ClaimBase, MapFile
 
+pytestmark = pytest.mark.ros
 PATIENCE, SEED, WATCHDOG = 600, 1001, 2.0
 """The watchdog is long, for a busy machine; test_pilot.py times the default."""
 ARGUMENTS = {
     "base": "sim", "execute": True, "seed": SEED, "world_frame": "map", "house_rate": 5,
     "base_radius": 0.17, "base_speed": 0.6, "base_acceleration": 1.0, "base_turn_speed": 1.5,
-    "base_watchdog": WATCHDOG, "max_scene_age": 10, "scene_timeout": PATIENCE, "save_period": 2,
+    "base_watchdog": WATCHDOG, "max_scene_age": 10,
 }  # fmt: skip
 """`map` is both shifted from `odom` and the house's own frame, so every route needs /tf."""
 ENDLESS = "go to the toilet"
 """This house has none."""
 
 
-class Rig(Client):
-    def __init__(self, processes, arguments):
-        super().__init__(timeout=PATIENCE, watch=processes.check)
-        self.processes, self.arguments, self.last, self.twists = processes, arguments, {}, []
-        for kind, topic, qos in [
-            (msg.BaseState, "leo/base/state", 1),
-            (PoseStamped, "leo/sim/pose", 1),
-            (OccupancyGrid, "leo/occupancy", latched()),
-            (Path, "leo/route", latched()),
-        ]:
-            self.node.create_subscription(kind, topic, lambda m, t=topic: self._keep(t, m), qos)
+class Rig(BaseRig):
+    ARGUMENTS = ARGUMENTS
+    CHECKS = "leo_base: base", "leo_agent: base", "leo_agent: scene", "leo_agent: model"
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.twists = []
+        self.follow(msg.BaseState, "leo/base/state")
+        self.follow(OccupancyGrid, "leo/occupancy", latched())
+        self.follow(Path, "leo/route", latched())
         kind = base_messages.twist_kind(DriveSettings())
         self.node.create_subscription(kind, "cmd_vel", self._on_twist, 1000)
-
-    def _keep(self, topic, message):
-        self.last[topic] = message
 
     def _on_twist(self, message):
         twist = getattr(message, "twist", message)
         self.twists.append((twist.linear.x, twist.angular.z))
-
-    def start(self, name, **options):
-        (node,) = (x for x in describe(self.arguments | options) if x.executable == name)
-        self.processes.start(node)
-
-    def kill(self, name):
-        process = self.processes.running.pop(name)
-        process.kill()
-        process.wait()
-
-    def next(self, topic):
-        self.last.pop(topic, None)
-        return self.until(lambda: self.last.get(topic), topic)
-
-    def ready(self):
-        self.diagnostics.clear()
-        checks = ("leo_base: base", "leo_agent: base", "leo_agent: scene")
-        self.until(lambda: all(map(self.is_well, checks)), "the nodes")
-
-    def pose(self, after=0.0):
-        """The true one, some simulated seconds from now."""
-        due = seconds(self.next("leo/sim/pose")) + after
-        self.until(lambda: seconds(self.last["leo/sim/pose"]) >= due, "simulated time")
-        return base_messages.pose_from_message(self.last["leo/sim/pose"].pose)
 
     def drive(self):
         """The handle of a goal that has the base moving now."""
@@ -111,8 +82,8 @@ class Rig(Client):
         assert self.speed == 0
 
     def stays(self):
-        before, count = self.pose(0.4), len(self.twists)
-        assert (tuple(self.pose(0.4)), len(self.twists)) == (tuple(before), count)
+        before, count = self.position(0.4), len(self.twists)
+        assert (tuple(self.position(0.4)), len(self.twists)) == (tuple(before), count)
 
     def ends(self, handle, code, words=""):
         status = self.finish(handle).status
@@ -120,18 +91,11 @@ class Rig(Client):
 
 
 @pytest.fixture(scope="module")
-def rig(tmp_path_factory):
-    arguments = ARGUMENTS | {"map_file": str(tmp_path_factory.mktemp("map") / "home.map")}
-    with (
-        private_domain(),
-        Processes(describe(arguments)) as processes,
-        Rig(processes, arguments) as rig,
-    ):
-        rig.ready()
+def rig():
+    with Rig.running() as rig:
         yield rig
         assert rig.is_well("leo_house: world"), "it has collided"
-        logs = [processes.log(name) for name in processes.running]
-        assert not any("Traceback" in log for log in logs), "\n".join(logs)
+        rig.require_quiet_logs(*rig.processes.running)
 
 
 def test_without_a_goal_nothing_is_published(rig):
@@ -152,7 +116,7 @@ def test_a_thing_out_of_view_is_found_and_faced(rig, tmp_path):
     assert PIL.Image.open(tmp_path / "a.gif").n_frames > 5
     assert (result.status, result.label) == (Status(), "armchair")
     rig.stops()
-    pose = rig.pose()
+    pose = rig.position()
     (chair,) = (body for body in make_house(SEED).bodies if body.category == "armchair")
     assert chair.distance(pose[:2]) < 1
     assert abs(driving.bearing(pose, chair.bounds[:, :2].mean(axis=0))) < 0.4
@@ -187,7 +151,7 @@ def test_when_a_sensor_dies_the_base_stops_and_stays(rig, sensor, word):
     rig.ends(handle, Status.STALE_SENSOR, word)
     rig.call(SetBool, f"leo/sim/{sensor}", data=True)
     rig.stops()
-    rig.ready()
+    rig.await_health()
 
 
 def test_depth_with_next_to_nothing_in_it_stops_the_base(rig):
@@ -196,7 +160,7 @@ def test_depth_with_next_to_nothing_in_it_stops_the_base(rig):
     publisher = rig.node.create_publisher(Image, "camera/depth/image_raw", 2)
 
     def publish():
-        header = convert.header(seconds(rig.last["leo/sim/pose"]), "camera_optical_frame")
+        header = convert.header(rig.simulated_time, "camera_optical_frame")
         publisher.publish(convert.image(depth, "32FC1", header))
 
     handle = rig.drive()
@@ -206,7 +170,7 @@ def test_depth_with_next_to_nothing_in_it_stops_the_base(rig):
     timer.cancel()
     rig.call(SetBool, "leo/sim/camera", data=True)
     rig.stops()
-    rig.ready()
+    rig.await_health()
 
 
 def test_a_stop_holds_until_a_resume_which_does_not_set_off(rig):
@@ -248,7 +212,7 @@ def test_an_arm_and_a_base_share_the_stop_and_take_turns(rig):
             assert rig.call(Trigger, "leo/resume").success
             rig.until(lambda: not server._base.driving, "the base's state")
             assert [arm("free"), arm("claim"), arm("release")] == [Status.OK] * 3
-            rig.pose(0.3)
+            rig.position(0.3)
             rig.ends(rig.set_off(ENDLESS), Status.BUSY, "arm")
             arm("free")
         finally:
@@ -269,7 +233,7 @@ def test_the_map_outlives_its_node(rig, tmp_path):
         rig.until(lambda: rig.scene.frames and not rig.scene.unlabelled, "the saved map")
 
     rig.call(SetBool, "leo/sim/camera", data=False)
-    rig.pose(1)
+    rig.position(1)
     rig.until(lambda: not rig.scene.unlabelled, "labels")
     before, grid = things(), rig.last["leo/occupancy"]
     assert "armchair" in before.values()
@@ -283,24 +247,25 @@ def test_the_map_outlives_its_node(rig, tmp_path):
     (tmp_path / "notes").write_text("mine")
     for verb, path in [("save", "notes"), ("load", "notes"), ("load", "absent")]:
         assert file(verb, tmp_path / path).code == Status.INVALID_INPUT
-    assert "home.map.1" in rig.call(Trigger, "leo/reset").message
+    assert "robot.map.1" in rig.call(Trigger, "leo/reset").message
     rig.until(lambda: not things(), "an empty map")
     assert file("load", tmp_path / "copy.map").code == Status.OK
     rig.until(lambda: things() == before, "the copy")
     rig.call(SetBool, "leo/sim/camera", data=True)
     rig.until(lambda: rig.scene.frames > 2, "frames that fit the map")
-    rig.ready()
+    rig.await_health()
 
 
 def test_a_base_node_that_is_shut_down_stops_the_base_and_its_successor_only_plans(rig):
     handle = rig.drive()
+    rig.processes.running["drive"].send_signal(signal.SIGHUP)  # As when an ssh session is lost.
     rig.processes.stop("drive")
     rig.ends(handle, Status.NO_BASE)
     rig.stays()
     assert rig.speed == 0
     rig.twists.clear()
     rig.start("drive", execute=False)
-    rig.ready()
+    rig.await_health()
     rig.ends(rig.set_off(ENDLESS), Status.PLANNED)
     claim = convert.require(rig.call(ClaimBase, "leo/base/claim")).state.claim
     commands = rig.node.create_publisher(msg.BaseCommand, "leo/base/command", 1)
@@ -312,7 +277,7 @@ def test_a_base_node_that_is_shut_down_stops_the_base_and_its_successor_only_pla
     assert (bool(rig.last["leo/route"].poses), rig.twists) == (True, [])
     rig.processes.stop("drive")
     rig.start("drive")
-    rig.ready()
+    rig.await_health()
 
 
 def test_when_the_agent_dies_the_base_stops(rig):

@@ -7,18 +7,18 @@ pytest.importorskip("leo_ros.msg", reason="needs ROS 2 and the built package: us
 from dataclasses import replace
 
 import numpy as np
-from test_nodes_arm import ARGUMENTS, ARM_IN_MAP, FAST, REAL_TIME, Rig
+from test_nodes_arm import ARM_IN_MAP, FAST, REAL_TIME, Rig
 from test_opening import cupboard, parts_of
 from visualization_msgs.msg import MarkerArray
 
 from leo_ros.msg import Status
 from leo_ros.nodes import arm_messages, convert, part_messages
 from leo_ros.nodes.base import latched
-from leo_ros.nodes.description import describe
-from leo_ros.nodes.local import Processes, private_domain
 from leo_ros.perception.oriented import iou
 from leo_ros.sim.openings import chest
 from leo_ros.skills import holds
+
+pytestmark = pytest.mark.ros
 
 
 def test_parts_survive_their_messages():
@@ -35,7 +35,7 @@ def test_parts_survive_their_messages():
 
 def test_the_nodes_find_and_open_a_drawer():
     top, handle = chest().world.piece().parts[-2:]
-    with private_domain(), Processes(describe(ARGUMENTS)[:-1]) as processes, Rig(processes) as rig:
+    with Rig.running() as rig:
         shown = []
         rig.node.create_subscription(MarkerArray, "leo/part_markers", shown.append, latched())
         rig.begin(FAST, "chest")

@@ -75,5 +75,4 @@ def ctrl_c(rig: MovingRig) -> None:
         process.kill()
     require(not left, f"{len(left)} processes are left")
     require(not any(process.returncode for process in ended), "a node ended with an error")
-    for name in nodes:
-        rig.require_quiet_log(name)
+    rig.require_quiet_logs(*nodes)

@@ -62,7 +62,7 @@ class Rig(Client):
 
     @classmethod
     @contextmanager
-    def running(cls: type[R], profile: str) -> Iterator[R]:
+    def running(cls: type[R], profile: str = "nano") -> Iterator[R]:
         with (
             private_domain(),
             TemporaryDirectory(prefix="leo-") as folder,
@@ -70,17 +70,20 @@ class Rig(Client):
         ):
             rig = cls(processes, Path(folder), profile)
             with rig:
-                for node in describe(rig.arguments):
-                    rig.start(node.executable)
-                rig.await_health(FIRST_START)
+                rig.boot()
                 yield rig
+
+    def boot(self) -> None:
+        for node in describe(self.arguments):
+            self.start(node.executable)
+        self.await_health(FIRST_START)
 
     def start(self, name: str, environment: dict[str, str] | None = None, **options: Any) -> None:
         nodes = describe(self.arguments | options, use_sim_time=True)
         self.processes.start(next(x for x in nodes if x.executable == name), environment)
 
     def kill(self, name: str) -> None:
-        self.require_quiet_log(name)
+        self.require_quiet_logs(name)
         process = self.processes.running.pop(name)
         process.kill()
         process.wait()
@@ -126,12 +129,12 @@ class Rig(Client):
         self.require_rest()
         self.require_map()
         self.require_work()
-        for name in self.processes.running:
-            self.require_quiet_log(name)
+        self.require_quiet_logs(*self.processes.running)
 
-    def require_quiet_log(self, name: str) -> None:
-        log = self.processes.log(name)
-        require("Traceback" not in log, f"{name} logged {log[log.find('Traceback') :][:3000]}")
+    def require_quiet_logs(self, *names: str) -> None:
+        for name in names:
+            _, found, rest = self.processes.log(name).partition("Traceback")
+            require(not found, f"{name} logged {found}{rest[:3000]}")
 
     def require_rest(self) -> None:
         raise NotImplementedError
@@ -190,15 +193,30 @@ class MovingRig(Rig):
 
     def __init__(self, processes: Processes, folder: Path, profile: str) -> None:
         super().__init__(processes, folder, profile)
-        self._body: Any = None
-        self.node.create_subscription(*self.BODY, lambda x: setattr(self, "_body", x), 1)
+        self.last: dict[str, Any] = {}
+        """The newest message of each topic that it follows."""
+        self.follow(*self.BODY)
+
+    def follow(self, kind: Any, topic: str, qos: Any = 1) -> None:
+        self.node.create_subscription(kind, topic, lambda x: self.last.update({topic: x}), qos)
+
+    def next(self, topic: str) -> Any:
+        self.last.pop(topic, None)
+        return self.until(lambda: self.last.get(topic), topic)
+
+    @property
+    def simulated_time(self) -> float:
+        return seconds(self.last[self.BODY[1]])
+
+    def after(self, duration: float) -> float:
+        """Lets so many simulated seconds pass, and gives the time then."""
+        due = seconds(self.next(self.BODY[1])) + duration
+        self.until(lambda: self.simulated_time >= due, "simulated time")
+        return self.simulated_time
 
     def position(self, after: float = 0.0) -> np.ndarray:
-        """So many simulated seconds from now."""
-        self._body = None
-        due = seconds(self.until(lambda: self._body, self.BODY[1])) + after
-        self.until(lambda: seconds(self._body) >= due, "simulated time")
-        return self._read(self._body)
+        self.after(after)
+        return self._read(self.last[self.BODY[1]])
 
     def is_moving(self, period: float = 0.2) -> bool:
         return bool(np.abs(self.position() - self.position(period)).max() > 2e-3)
