@@ -9,9 +9,6 @@ from typing import Any
 from leo_ros import schema
 from leo_ros.errors import InputError
 from leo_ros.models.specs import Profile
-from leo_ros.schema import read_settings
-
-__all__ = ["Profile", "load_profile", "read_settings", "shipped"]
 
 FOLDER = Path(__file__).parent / "config" / "profiles"
 

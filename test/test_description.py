@@ -85,6 +85,11 @@ def test_a_slip_in_a_robot_file_is_named(tmp_path, old, new, cause):
         describe_arm(str(tmp_path / "own.yaml"), {})
 
 
+def test_a_value_left_blank_in_a_robot_file_is_the_default(tmp_path):
+    (tmp_path / "own.yaml").write_text((ROBOTS / "panda.yaml").read_text() + "  force_topic:\n")
+    assert describe_arm(str(tmp_path / "own.yaml"), {}) == describe_arm("panda", {})
+
+
 def test_a_file_cannot_switch_execution_on(tmp_path):
     (tmp_path / "own.yaml").write_text((ROBOTS / "panda.yaml").read_text() + "  execute: true\n")
     with pytest.raises(InputError, match="at each launch"):

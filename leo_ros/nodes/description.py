@@ -12,7 +12,7 @@ import yaml
 
 from leo_ros.errors import InputError
 from leo_ros.nodes import settings
-from leo_ros.profiles import read_settings
+from leo_ros.schema import read_settings
 from leo_ros.sensors.files import read
 
 SETTINGS: dict[str, Any] = {

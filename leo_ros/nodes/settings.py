@@ -249,9 +249,8 @@ def parse(kind: type[S], values: Mapping[str, Any]) -> S:
     """Settings from those of `values` that it has, which may be text."""
     parsed = {}
     for item in fields(kind):  # type: ignore[arg-type]
-        if item.name not in values:
+        if (given := values.get(item.name)) is None:  # As YAML reads a value that is left blank.
             continue
-        given = values[item.name]
         expected: Any = type(item.default)
         try:
             value = parsed[item.name] = (
