@@ -2,7 +2,9 @@
 
 import argparse
 
-from leo_ros.cli.common import Output, Recording, add_recording, answer_output, at_least
+from leo_ros.cli.common import Output, at_least
+from leo_ros.cli.outputs import answer_output
+from leo_ros.cli.recording import Recording, add_recording
 
 WHOLE_CLOUD = 0
 

@@ -3,7 +3,9 @@
 import argparse
 import sys
 
-from leo_ros.cli.common import Output, Recording, add_recording, answer_output, failure_output
+from leo_ros.cli.common import Output, failure_output
+from leo_ros.cli.outputs import answer_output
+from leo_ros.cli.recording import Recording, add_recording
 from leo_ros.errors import InputError, NotFound
 
 

@@ -4,6 +4,7 @@ import argparse
 
 from leo_ros.cli import common
 from leo_ros.cli.common import Output
+from leo_ros.cli.outputs import action_output, answer_output, objects_output, parts_output
 from leo_ros.errors import InputError
 
 HOUSE = 1001
@@ -48,7 +49,7 @@ def _navigation(args: argparse.Namespace) -> Output:
     scene, object_id, label, pose, travelled = demo.run_demo(
         args.instruction, seed, args.out, animation, args.profile
     )
-    objects = common.objects_output(scene)
+    objects = objects_output(scene)
     value = {
         "objects": objects.value,
         "instruction": args.instruction,
@@ -74,8 +75,8 @@ def _arm(args: argparse.Namespace) -> Output:
     scene, reply, step, steps, parts = demo.run_demo(
         args.question, args.instruction, args.out, animation, args.profile, task
     )
-    objects, answer = common.objects_output(scene), common.answer_output(reply)
-    action = common.action_output(step, scene)
+    objects, answer = objects_output(scene), answer_output(reply)
+    action = action_output(step, scene)
     value = {
         "objects": objects.value,
         "question": args.question,
@@ -88,7 +89,7 @@ def _arm(args: argparse.Namespace) -> Output:
     }
     said = answer.text
     if args.kind == "drawers":
-        found = common.parts_output(parts, scene.frame_id)
+        found = parts_output(parts, scene.frame_id)
         value["parts"], said = found.value["parts"], f"{said}\nGrounded:    {found.text}"
     text = (
         f"{objects.text}\n\nQuestion:    {args.question}\nAnswer:      {said}\n\n"

@@ -12,22 +12,9 @@ from leo_ros.cli.common import Output, at_least, load
 from leo_ros.errors import InputError
 
 OPTIONS = (
-    "episodes",
-    "seed",
-    "data",
-    "profile",
-    "sensor",
-    "skills",
-    "corruptions",
-    "strengths",
-    "report",
-    "plot",
-    "protocol",
-    "masks",
-    "variant",
-    "judge",
-    "server",
-)
+    "episodes", "seed", "data", "profile", "sensor", "skills", "corruptions", "strengths", "report",
+    "plot", "protocol", "masks", "variant", "judge", "server",
+)  # fmt: skip
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,9 @@
 
 import argparse
 
-from leo_ros.cli.common import Output, Recording, add_recording, parts_output
+from leo_ros.cli.common import Output
+from leo_ros.cli.outputs import parts_output
+from leo_ros.cli.recording import Recording, add_recording
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from leo_ros.cli import common
 from leo_ros.cli.common import Output, output_path, user_path
+from leo_ros.cli.outputs import objects_output
+from leo_ros.cli.recording import add_recording, camera_choice
 from leo_ros.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ OFFLINE = ("rate", "report", "results", "junit", "baseline", "write_tasks", "sam
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    common.add_recording(parser, picture=False)
+    add_recording(parser, picture=False)
 
     def option(name: str, kind: Callable[[str], Any], metavar: str, about: str) -> None:
         parser.add_argument(name, type=kind, metavar=metavar, help=about)
@@ -50,7 +52,7 @@ def run(args: argparse.Namespace) -> Output:
     settings = load_tasks(args.tasks) if args.tasks else TasksFile()
     given = {key: getattr(args, key) for key in ("start", "end", "rate")}
     settings = replace(settings, **{key: x for key, x in given.items() if x is not None})
-    settings = replace(settings, camera=replace(settings.camera, **common.camera_choice(args)))
+    settings = replace(settings, camera=replace(settings.camera, **camera_choice(args)))
     end = math.inf if settings.end is None else settings.end
     if end < settings.start:
         raise InputError(f"the end, {end:g} s, lies before the start, {settings.start:g} s")
@@ -93,7 +95,7 @@ def _evaluate(args: argparse.Namespace, playback: Playback, settings: TasksFile)
     value = summary.summarise(done, baseline)
     text = results.results_text(value)
     if not settings.tasks:
-        text = f"{common.objects_output(done.scene).text}\n\n{text}"
+        text = f"{objects_output(done.scene).text}\n\n{text}"
     if args.results:
         _write(args.results, json.dumps(value, indent=1) + "\n")
     if args.junit:
