@@ -1,6 +1,7 @@
 """The object map over time, on simulated streams and real recordings."""
 
 import pickle
+import weakref
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -289,10 +290,19 @@ def test_the_real_desk(shared_data):
     assert {id: sizes[id] for id in lengths} == pytest.approx(lengths, rel=0.25)
 
 
+@pytest.mark.parametrize("foreseen", [False, True])
 @pytest.mark.parametrize("hidden", [False, True])
-def test_a_frame_that_was_segmented_ahead_gives_the_same_ids(hidden):
+def test_a_frame_that_was_segmented_ahead_gives_the_same_ids(hidden, foreseen):
     frame = Camera(noise=0.001).render(demo_scene())[0]
     ignore = np.indices(frame.shape)[1] < 320 if hidden else None
     expected = ObjectMap().update(frame, ignore=ignore)
-    Foresight().prepare(frame)
+    Foresight().prepare(frame, ignore=ignore if foreseen else None)
     assert expected.any() and (ObjectMap().update(frame, ignore=ignore) == expected).all()
+
+
+def test_a_frame_that_was_segmented_and_then_dropped_is_freed():
+    frame = Camera(noise=0.001).render(demo_scene())[0]
+    Foresight().prepare(frame)
+    kept = weakref.ref(frame)
+    del frame
+    assert kept() is None

@@ -45,6 +45,8 @@ class Siglip:
 
     def __init__(self, settings: RuntimeSettings = runtime.DEFAULT) -> None:
         self.settings = settings
+        self.threads: int | None = None
+        """How many share a call to a tower that is loaded from now on; by default all."""
         self._towers: dict[str, Session] = {}
         self._tokenizer: Any = None
         self._lock = threading.Lock()
@@ -76,5 +78,5 @@ class Siglip:
                 )
                 exporter = "leo_ros.models.siglip_export"
                 folder = built_apart(name, f"the {kind} tower of {NAME}", exporter, kind, precision)
-                self._towers[kind] = Session(folder, self.settings)
+                self._towers[kind] = Session(folder, self.settings, self.threads)
             return self._towers[kind]

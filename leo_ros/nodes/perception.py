@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nav_msgs.msg import OccupancyGrid
@@ -21,17 +20,18 @@ from visualization_msgs.msg import MarkerArray
 from leo_ros import msg
 from leo_ros.agent import Agent
 from leo_ros.errors import InputError
-from leo_ros.models import runtime
 from leo_ros.nodes import base_messages, convert, part_messages
 from leo_ros.nodes.arm_input import ArmInput
 from leo_ros.nodes.base import ERROR, OK, WARN, BaseNode, Health, Jobs, Worker, latched, run
 from leo_ros.nodes.camera_input import SILENCE, CameraInput
+from leo_ros.nodes.labeller import Labeller
 from leo_ros.nodes.map_store import MapStore
 from leo_ros.nodes.markers import scene_markers
+from leo_ros.nodes.pipeline import Pipeline
 from leo_ros.nodes.settings import PerceptionSettings
 from leo_ros.perception import object_map, overlay
+from leo_ros.perception.foresight import Foresight
 from leo_ros.perception.occupancy import Floor
-from leo_ros.perception.scene import SceneObject
 from leo_ros.sensors import body
 from leo_ros.sensors.capture import Capture
 from leo_ros.sensors.frame import Frame
@@ -39,14 +39,17 @@ from leo_ros.sensors.jumps import JumpWatch
 from leo_ros.skills.arm import Code, Failure, code_of
 from leo_ros.srv import FindParts, MapFile
 
-RETRY_SECONDS = 10.0
+
+class _Reading(NamedTuple):
+    capture: Capture
+    frame: Frame
+    masks: np.ndarray | None
+    ignore: np.ndarray | None
+    arm: np.ndarray | None
 
 
 class PerceptionNode(BaseNode):
-    """The executor only pairs messages. One worker maps, one labels and one publishes.
-
-    In clutter, new views come faster than SigLIP embeds them. So labels get what the map leaves.
-    """
+    """The executor only pairs messages. Workers segment, map, label and publish, side by side."""
 
     def __init__(self) -> None:
         super().__init__("leo_perception")
@@ -60,11 +63,8 @@ class PerceptionNode(BaseNode):
         self._frames, self._masked = 0, False
         self._maps = 0
         """Counts resets, so that a result from before one is discarded."""
-        self._labelled: dict[int, SceneObject] = {}
-        self._map_seconds = 0.0
+        self._foresight = Foresight()
         self._jumps, self._notice = JumpWatch(), ("", -SILENCE)
-        self._labels_ready = False
-        self._label_error = ""
         self._floor: Floor | None = None
         """As last published."""
         self._store = MapStore(self._agent, settings.map_file)
@@ -75,12 +75,13 @@ class PerceptionNode(BaseNode):
         self._scenes = self.create_publisher(msg.Scene, "leo/scene", latched())
         self._markers = self.create_publisher(MarkerArray, "leo/markers", 1)
         self._overlays = self.create_publisher(Image, "leo/overlay", 1)
-        self._mapper: Worker[tuple[Capture, np.ndarray | None]] = Worker(self, self._map)
-        self._labeller: Worker[None] = Worker(self, self._label, 1 / settings.scene_rate, nice=7)
-        self._publisher: Worker[None] = Worker(self, self._publish, 1 / settings.scene_rate)
+        self._mapper = Pipeline(self, self._read, self._map)
+        period = 1 / settings.scene_rate
+        self._publisher: Worker[None] = Worker(self, self._publish, period)
+        self._labeller = Labeller(self, self._agent, period, lambda: self._publisher.submit(None))
         self._arm = ArmInput(self)
         self._camera = CameraInput(self, settings, self._on_capture)
-        self._labeller.submit(None)
+        self._labeller.request()
         self._jobs, self._filer = Jobs(self), ThreadPoolExecutor(1)
         self.create_service(Trigger, "leo/reset", self._on_reset)
         self.create_service(
@@ -93,7 +94,7 @@ class PerceptionNode(BaseNode):
         self.create_service(
             FindParts, "leo/parts", self._on_parts, callback_group=ReentrantCallbackGroup()
         )
-        checks = {"camera": self._camera_health, "labels": self._label_health}
+        checks = {"camera": self._camera_health, "labels": self._labeller.health}
         if settings.map_file:
             saver: Worker[None] = Worker(self, lambda _: self._store.sync())
             self.every(settings.save_period, lambda: saver.submit(None))
@@ -121,11 +122,16 @@ class PerceptionNode(BaseNode):
         if self._arm.is_still_at(capture.stamp):
             self._mapper.submit((capture, self._arm.body(self._camera.transforms, capture)))
 
-    def _map(self, item: tuple[Capture, np.ndarray | None]) -> None:
-        (capture, arm), start = item, time.monotonic()
+    def _read(self, item: tuple[Capture, np.ndarray | None]) -> _Reading:
+        capture, arm = item
         frame, masks, ignore = capture.decode()
         if arm is not None:
             ignore = body.covered(frame, arm) | (False if ignore is None else ignore)
+        self._foresight.prepare(frame, masks, ignore)
+        return _Reading(capture, frame, masks, ignore, arm)
+
+    def _map(self, reading: _Reading) -> None:
+        capture, frame, masks, ignore, arm = reading
         with self._map_access():
             if notice := self._jumps.admit(frame):
                 self._notice = notice, time.monotonic()
@@ -144,8 +150,7 @@ class PerceptionNode(BaseNode):
             self._latest = frame, self._agent.observe(frame, masks, ignore)
             self._frames += 1
             self._store.note_change()
-        self._map_seconds = time.monotonic() - start
-        self._labeller.submit(None)
+        self._labeller.request()
         self._publisher.submit(None)
 
     def _forget_arm(self, arm: np.ndarray) -> None:
@@ -155,30 +160,10 @@ class PerceptionNode(BaseNode):
             self.get_logger().info("starting a new map without the arm")
             self._clear()
 
-    def _label(self, _: None) -> None:
-        maps = self._maps
-        try:
-            if not self._labels_ready:
-                with _one_core_less():
-                    self._agent.warm_up(perception=True, model=False)
-                self._labels_ready = True
-            labelled = {thing.id: thing for thing in self._agent.scene().objects}
-        except Exception as error:
-            self._label_error = self.explain(error)
-            self._publisher.submit(None)
-            time.sleep(RETRY_SECONDS)
-            self._labeller.submit(None)
-            return
-        with self._output_lock:
-            if maps == self._maps:
-                self._labelled = labelled
-        self._label_error = ""
-        self._publisher.submit(None)
-
     def _publish(self, _: None) -> None:
         with self._map_access():
             scene, latest = self._agent.shapes(), self._latest
-            maps, frames, labelled = self._maps, self._frames, self._labelled
+            maps, frames, labelled = self._maps, self._frames, self._labeller.labelled
             floor = self._agent.floor()
         scene = self._agent.recogniser.label(scene, look=False)
         # An object keeps its label while its newer views wait to be looked at.
@@ -190,7 +175,7 @@ class PerceptionNode(BaseNode):
         )
         scene = replace(scene, objects=objects)
         message = convert.scene_to_message(scene)
-        message.frames, message.label_error = frames, self._label_error
+        message.frames, message.label_error = frames, self._labeller.error
         message.unlabelled = [
             int(thing.id)
             for thing in objects
@@ -219,7 +204,9 @@ class PerceptionNode(BaseNode):
             self.get_logger().warning(note)
         with self._output_lock:
             self._maps, self._jumps = self._maps + 1, JumpWatch()
-            self._latest, self._frames, self._labelled, self._floor = None, frames, {}, None
+            self._latest, self._frames, self._floor = None, frames, None
+            self._foresight = Foresight()
+            self._labeller.forget()
             self._scenes.publish(msg.Scene())
         self._publisher.submit(None)
         return note
@@ -245,7 +232,7 @@ class PerceptionNode(BaseNode):
         def load() -> str:
             with self._map_access():
                 note = self._start_anew(self._store.load(request.path), frames=1)
-            self._labeller.submit(None)
+            self._labeller.request()
             return note
 
         return await self._serve(self._filer, load, response)
@@ -278,17 +265,15 @@ class PerceptionNode(BaseNode):
         return OK, f"kept in {self._store.path}", {}
 
     def _camera_health(self) -> Health:
+        work = self._mapper.worker
         figures = {
             "frames": self._frames,
-            "rejected": self._mapper.failures,
-            "frame_ms": round(1000 * self._map_seconds),
+            "rejected": work.failures,
+            "frame_ms": round(1000 * self._mapper.seconds),
         }
         problem = self._camera.problem()
-        if time.monotonic() - self._mapper.failed_at < SILENCE or (
-            self._mapper.failing and not problem
-        ):
-            level = ERROR if self._mapper.failing else WARN
-            return level, f"frame rejected: {self._mapper.error}", figures
+        if time.monotonic() - work.failed_at < SILENCE or (work.failing and not problem):
+            return ERROR if work.failing else WARN, f"frame rejected: {work.error}", figures
         if problem:
             return ERROR, problem, figures
         if self._publisher.failing:
@@ -304,23 +289,6 @@ class PerceptionNode(BaseNode):
             fixed = ", the sensor's own frame: without a transform to a world it must not move"
             return WARN, f"mapping in {frame.frame_id!r}{fixed}", figures
         return OK, f"mapping in {frame.frame_id!r}", figures
-
-    def _label_health(self) -> Health:
-        figures = {"objects": len(self._labelled), **runtime.in_use}
-        if self._label_error:
-            return ERROR, self._label_error, figures
-        return (OK, "ready", figures) if self._labels_ready else (WARN, "loading", figures)
-
-
-@contextmanager
-def _one_core_less() -> Iterator[None]:
-    """An encoder that this thread loads meanwhile leaves a core to the mapper."""
-    cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, cores[1:] or cores)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def main() -> None:
