@@ -188,3 +188,11 @@ def test_an_order_to_open_is_never_taken_for_a_pick(agent, text):
     agent.observe(Camera().render(demo_scene())[0])
     with pytest.raises((leo_ros.InputError, leo_ros.NotFound)):
         agent.act(text)
+
+
+@pytest.mark.parametrize("text", ["pack the orange in the box", "put the orange in the bowl"])
+def test_a_word_that_is_both_colour_and_name_is_no_reason_for_doubt(agent, text):
+    things = thing("red", "block", 0.5, 0.3), thing("orange", "orange", 0.5, 0, size=(0.07,) * 3)
+    vessels = thing("green", "bowl", 0.7, 0.2), thing("brown", "tray", 0.6, -0.3)
+    task = agent.task(text, scene_of(agent.recogniser, *things, *vessels))
+    assert task.first.object_id == 2 and task.query.confidence > 0.9

@@ -9,6 +9,7 @@ from test_skills import RECOGNISER, grounder, phrase
 
 from leo_ros import NotFound, segment
 from leo_ros.evaluation.segmentation import overlap
+from leo_ros.models.leo.query import Query
 from leo_ros.perception.colors import name_color
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.object_map import ObjectMap
@@ -17,6 +18,7 @@ from leo_ros.sim.scans import load_scan
 from leo_ros.sim.shapes import make_mesh
 from leo_ros.sim.tabletop import Tabletop, make_body
 from leo_ros.skills.grounding import Grounder
+from leo_ros.skills.manipulation import next_action
 
 pytest.importorskip("open3d")
 
@@ -115,3 +117,14 @@ def test_print_finer_than_a_pixel_blends():
     model = Model(box, Texture(box.vertices[:, :2] * 4, noise))
     frame, ids = replace(CLOSE, width=160, height=120).shoot([model], (50, 50, 50))
     assert frame.rgb[ids == 1].std() < 0.6 * frame.rgb[ids == 1].mean()
+
+
+def test_a_colour_that_stands_alone_means_the_same_as_a_name():
+    table = grounder(thing("red", "block", 0.5, 0.3), thing("blue", "block", 0.5, 0))
+    assert table.find(phrase("blue")).tolist() == table.find(phrase("", "blue")).tolist() == [1]
+
+
+def test_a_tray_is_a_box_to_pack_even_if_its_hollow_does_not_show():
+    full = replace(thing("brown", "box", 0.6, 0, size=(0.3, 0.24, 0.05)), label="tray")
+    table = grounder(thing("red", "block", 0.5, 0.3), full)
+    assert next_action(Query("put", phrase("block"), phrase("box")), table).destination_id == 2

@@ -117,6 +117,8 @@ class Grounder:
     def words(self, term: Term) -> tuple[str, tuple[str, ...]]:
         """A term's name and colours. "Mustard bottle" and "medium clamp" are names as a whole."""
         known, (first, _, rest) = vocabulary(), term.noun.partition(" ")
+        if not term.colors and term.noun in known.colors and not self.recogniser.knows(term.noun):
+            return "", (term.noun,)
         if rest and first in known.colors and not self.recogniser.knows(term.noun):
             return rest, term.colors or (first,)
         if len(term.colors) == 1 and term.noun and term.noun not in known.anything:

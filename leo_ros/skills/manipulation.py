@@ -208,12 +208,13 @@ def _destinations(query: Query, grounder: Grounder) -> np.ndarray:
     """A box to put things in is an open one, and a low one looks just like a tray."""
     phrase, objects = query.target, grounder.graph.objects
     trays = tuple(replace(t, noun="tray") if t.noun == "box" else t for t in phrase.terms)
+    options = []
     for terms in (phrase.terms, trays) if query.placement == "in" and trays != phrase.terms else ():
         with suppress(Absent):
-            found = grounder.find(replace(phrase, terms=terms))
+            options.append(found := grounder.find(replace(phrase, terms=terms)))
             if len(hollow := found[[is_hollow(objects[i]) for i in found]]):
                 return hollow
-    return grounder.find(phrase)
+    return options[0] if options else grounder.find(phrase)  # What it holds may hide its hollow.
 
 
 def _narrow(phrase: Phrase, found: np.ndarray, grounder: Grounder) -> np.ndarray:

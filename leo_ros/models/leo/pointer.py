@@ -91,7 +91,14 @@ class PointerHead(nn.Module):
         return assemble(words, *self.decide(states, (MOTIONS, GOALS), names=names))
 
     def _sureness(self, shares: Tensor, tags: list[int], index: int) -> float:
-        """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little."""
+        """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little.
+
+        Nor does it matter whether a word that stands alone, as "orange" may, is colour or name.
+        """
+        role = self.tags[tags[index]].partition(".")[0]
+        either = [i for i, tag in enumerate(self.tags) if tag in (f"{role}.noun", f"{role}.color")]
+        if tags[index] in either and sum(tag in either for tag in tags) == 1:
+            return float(shares[index, either].sum())
         beside = [*tags[max(index - 1, 0) : index], *tags[index + 1 : index + 2]]
         harmless = {
             self.tags.index("none"),
