@@ -56,7 +56,8 @@ def _join_specks(parts: Parts) -> None:
     small = (parts.size[a] < parts.speck) & near
     small |= (parts.rough[a] | (parts.size[a] < 3 * parts.speck)) & (counts[:, ALIKE] > 0)
     crumb = ~parts.bulging[a] & (parts.size[a] < parts.speck**2 / 5)
-    small |= crumb & near
+    # In noisy depth a whole small object is a crumb, and a large neighbour's box may reach it.
+    small |= crumb & near & ((counts[:, TOUCH] > 0) | parts.match(a, b))
     score = 4 * counts[:, ALIKE] + 2 * counts[:, TOUCH] + 0.2 * counts[:, HIDES:].sum(axis=1)
     _join_best(parts, small & (parts.size[a] <= parts.size[b]), score)
 
