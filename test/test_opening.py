@@ -235,6 +235,26 @@ def test_what_cannot_be_held_or_trusted_is_refused_without_motion(index, mistake
     assert (result.code, result.actions, rig.now()) == (code, (), 0)
 
 
+@pytest.mark.parametrize("missed", [False, True])
+def test_a_shut_part_beside_an_open_one_is_not_called_closed(missed):
+    def faint(part):
+        if missed and part.label == "drawer":
+            return replace(part, score=0.2)
+        return replace(part, parent=None) if missed else part
+
+    rig = Rig(cupboard().opened([0, 0.15, 0]), faint)
+    assert (rig.robot.run(f"close {DOOR}").code, rig.now()) == (Code.DOUBTFUL, 0)
+
+
+def test_a_drawer_that_is_farther_out_than_it_looks_is_pushed_to_its_stop():
+    def short(joint):
+        return replace(joint, opened=max(joint.opened - 0.09, 0))
+
+    rig = Rig(cupboard().opened([0, 0.15, 0]), on_panels(joint=short))
+    assert rig.robot.run(f"close {DRAWER}").code == Code.DONE
+    assert rig.opened(DRAWER) < 0.005
+
+
 def test_what_is_out_of_reach_blocked_or_only_planned_moves_nothing():
     far, high, blocked, planned = (
         Rig(cupboard(distance=1.4)),

@@ -16,6 +16,7 @@ from leo_ros.profiles import load_profile
 from leo_ros.sim.articulated import fittings, scans, storage
 from leo_ros.sim.articulated.builder import FRONT, Builder
 from leo_ros.sim.camera import Camera, look_at
+from leo_ros.sim.openings import make_opening
 from leo_ros.sim.sensor import TYPICAL
 from leo_ros_training import recipes
 
@@ -71,6 +72,28 @@ def test_a_drawer_that_was_opened_is_not_also_reported_shut(agent, chest):
     (drawer,) = agent.ground("the top drawer")
     assert drawer.joint.opened == pytest.approx(0.2, abs=0.08)
     assert agent.ground("the open drawer")[0].box.center == pytest.approx(drawer.box.center)
+
+
+@pytest.mark.parametrize(
+    ("seed", "label"), [(1020, "drawer"), (1054, "drawer"), (1060, "drawer"), (1049, "door")]
+)
+def test_an_open_front_that_hides_its_sides_is_seen_to_be_open(agent, seed, label):
+    episode = make_opening(seed, label, "close")
+    agent.observe(episode.world.render(episode.camera)[0])
+    stroke = agent.act(episode.instruction())
+    assert stroke.part.joint.opened == pytest.approx(episode.world.opened().max(), rel=0.3)
+
+
+def test_a_shut_drawer_needs_no_closing(agent, chest):
+    agent.observe(view(chest))
+    assert agent.act("close the top drawer") is None
+
+
+def test_a_small_things_parts_are_counted(agent, chest):
+    points, colors = whole(chest)
+    agent.observe(leo_ros.Frame.from_cloud(0.3 * points, colors))
+    assert agent.ask("How many drawers are there?").text == "3"
+    assert agent.ask("How many handles does the cabinet have?").text == "3"
 
 
 @pytest.mark.parametrize(

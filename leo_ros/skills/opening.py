@@ -9,19 +9,25 @@ import numpy as np
 
 from leo_ros.errors import NotFound
 from leo_ros.perception.oriented import transform
-from leo_ros.perception.parts import SURE, Part
+from leo_ros.perception.parts import PANELS, SURE, Part
 from leo_ros.perception.scene import Scene
 from leo_ros.skills import strokes
+from leo_ros.skills.arm import Doubt
 from leo_ros.skills.grips import NoGrip
 from leo_ros.skills.manipulation import Action
+from leo_ros.skills.referring import is_open
 from leo_ros.skills.tools import Gripper, Tool
 
 Look = Callable[[float | None], Sequence[Part]]
 """Gives the parts in the frames from a stamp on, as `Agent.parts` does."""
-_SHUT, _SHUT_AFTER = 0.02, 0.03
+_SHUT, _SHUT_AFTER = 0.018, 0.03
 """Metres of gap that count as shut: at first, and once the arm has felt it close."""
 _SEEN_SHORT = 0.8
 """A part may seem to stand at this share of where the arm took it."""
+_SAME_PIECE, _PROUD = 1.0, 0.05
+"""Metres from a shut part: within which others count, and before it from which they are open."""
+_TRACK = 0.01
+"""The least step between the faces of two sliding doors."""
 _ROUNDING = 0.001
 """Seconds that a stamp may have lost on its way."""
 
@@ -41,6 +47,8 @@ class Opening:
         self._tries, self._completed = 0, False
         self.first = self._stroke(parts)
         """The first motion; None if there is nothing to do."""
+        if self.first is None and verb == "close":
+            _require_all_shut(part, parts)
 
     def record(self, action: Action, completed: bool) -> int:
         """Notes how a motion went. Returns how often the part has now been tried."""
@@ -74,6 +82,23 @@ class Opening:
             return opened >= share * strokes.wide_open(part)
         fastest = np.linalg.norm(np.atleast_2d(strokes.pace(part, part.corners)), axis=1).max()
         return bool(opened * fastest < (_SHUT_AFTER if self._completed else _SHUT))
+
+
+def _require_all_shut(part: Part, parts: Sequence[Part]) -> None:
+    """Who asks for it to be closed sees something open. So a part that is may be the one meant."""
+    for other in parts:
+        if other.score < SURE or np.linalg.norm(_face(other) - _face(part)) > _SAME_PIECE:
+            continue
+        _, above, ahead = (_face(other) - _face(part)) @ part.box.axes
+        if other.label in PANELS:
+            stands_open = is_open(other) or ahead > _PROUD
+        else:  # A handle may be all that is found of an open front.
+            stands_open = other.parent is None and ahead - other.size[2] > _PROUD
+        if stands_open:
+            raise Doubt(f"That {part.label} looks shut, but something near it stands open.")
+        beside = other.label == part.label == "door" and abs(above) < part.size[1] / 4
+        if beside and _TRACK < abs(ahead) <= _PROUD:
+            raise Doubt("That door may slide past the next, so I cannot tell whether it is shut.")
 
 
 def _sightings(old: Part, parts: Sequence[Part]) -> list[tuple[Part, float]]:

@@ -57,7 +57,8 @@ def operation(request: Request, parts: Sequence[Part], viewpoint: np.ndarray) ->
     # Were the bottom drawer missed, "the bottom drawer" would be the one above it.
     rivals = [p for p in parts if p.label in PANELS and p.score >= LIKELY]
     low = (p for p in rivals if p.label == "door" and p.size[1] < 1.5 * part.size[1])
-    rivals += [replace(p, category=part.category) for p in low if part.label == "drawer"]
+    if part.label == "drawer" and not (request.intent == "close" and is_open(part)):
+        rivals += [replace(p, category=part.category) for p in low]
     rivals += [
         replace(p, category=part.category, box=replace(p.box, size=part.size))
         for p in parts

@@ -22,8 +22,11 @@ ENOUGH = 0.7
 _SWING, _RAISED = np.radians(72), np.radians(100)
 _DRAWN, _LONGEST = 0.75, 0.25
 """How far a part slides: a share of its own length, and metres at most."""
-_BEYOND = 0.05
-"""How far past its shut place a handle is sent. The part's resistance ends the push."""
+_BEYOND = {"hinge": 0.05, "slide": 0.12}
+"""How far past its shut place a handle is sent. The part's resistance ends the push.
+
+Under an overhanging top, a drawer is farther out than it looks.
+"""
 _SPACING = 0.02
 _ASKEW = np.cos(np.radians(25))
 _LEANS = np.radians([(0, 0), (0, 22), (0, -22), (22, 0), (-22, 0)])
@@ -85,7 +88,7 @@ def plan(verb: str, part: Part, parts: Sequence[Part], tool: Gripper, attempt: i
         amount = wide_open(part) - opened
         needed = amount - (part.label != "lid") * (1 - ENOUGH) * wide_open(part)
     else:
-        amount, needed = -1.15 * opened - _BEYOND / speed, opened
+        amount, needed = -1.15 * opened - _BEYOND[part.motion] / speed, opened
     amounts = np.linspace(0, amount, int(abs(amount) * max(speed, 0.3) / _SPACING) + 2)
     start = geometry.to_matrix(pick)
     path = tuple(geometry.to_pose(part.joint.by(each) @ start) for each in amounts)

@@ -16,6 +16,7 @@ from leo_ros.perception.parts import LIKELY, PANELS, SURE, Part
 from leo_ros.perception.scene import Scene
 from leo_ros.sensors.frame import Frame
 from leo_ros.skills import holds
+from leo_ros.skills.fronts import rejoined
 
 Finder = Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], list[Part]]
 _DRIFT = 0.015
@@ -62,7 +63,7 @@ class Survey:
         if keyframe not in self.seen:
             # A copy of the frame takes the points that it works out away with it.
             fixtures = find_fixtures(replace(keyframe, frame=replace(keyframe.frame)))
-            self.seen[keyframe] = list(map(sighting, fixtures))
+            self.seen[keyframe] = list(map(sighting, rejoined(fixtures)))
         return self.seen[keyframe]
 
 

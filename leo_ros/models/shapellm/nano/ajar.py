@@ -10,19 +10,25 @@ from scipy.spatial.transform import Rotation
 
 from leo_ros.models.shapellm.nano.facades import Subject
 from leo_ros.perception.oriented import Box
-from leo_ros.perception.parts import PANELS, Part
+from leo_ros.perception.parts import PANELS, SURE, Part
 from leo_ros.perception.squaring import heading
 
 _PLAY = 0.03
 """In object sizes: how far a shut front may stand out."""
+_FRONT = 1.6, 0.9
+"""How far from its middle a drawer's front may reach, in the widths and heights of its box."""
+_BOARD, _GAP = 0.05, 0.06
+"""In object sizes: how thick a front mostly is at most, and a clear gap behind one."""
+_FEWEST = 50
+"""Points that show a case."""
 
 
 def measured(parts: Sequence[Part], subject: Subject) -> list[Part]:
-    points, sure = subject.sample + subject.middle, [part for part in parts if part.score > 0.5]
+    points, sure = subject.sample + subject.middle, [part for part in parts if part.score > SURE]
     free = np.ones(len(points), bool)
     for part in sure:
         free &= ~part.box.contains(points, 0.02 * subject.size)
-    body = points[free] if free.sum() > 50 else points
+    body = points[free] if free.sum() > _FEWEST else points
 
     # The subject's own axes may be those of an open door.
     axes = Rotation.from_euler("z", heading((body - subject.middle).astype(np.float32))).as_matrix()
@@ -46,8 +52,22 @@ def _drawn(drawer: Part, parts: Sequence[Part], body: np.ndarray, size: float) -
     out = drawer.box.axes[:, 2]
     row = (p for p in (drawer, *parts) if p.label == "drawer" and p.axis @ out > 0.95)
     fronts = [p.box.center @ out + p.size[2] / 2 for p in row]
-    opened = fronts[0] - min(*fronts, np.quantile(body @ out, 0.985) + _PLAY * size)
-    return float(opened * (opened > _PLAY * size))
+    case = _without(drawer, body, size)
+    opened = fronts[0] - min(*fronts, np.quantile(case @ out, 0.985) + _PLAY * size)
+    return float(opened * (opened > _PLAY * size / 2))
+
+
+def _without(drawer: Part, body: np.ndarray, size: float) -> np.ndarray:
+    """Its walls show behind its box, and its front may be larger than that. Neither is the case."""
+    local = drawer.box.local(body)
+    aside, behind = np.abs(local[:, :2]) - 0.02 * size, drawer.size[2] / 2 - local[:, 2]
+    beside = (aside > drawer.size[:2] / 2).any(1)
+    # A thick front ends where nothing shows for a while.
+    depths = np.sort(np.append(behind[beside & (behind > 0)], 0))
+    ends = depths[:-1][(np.diff(depths) > _GAP * size) & (depths[:-1] < 3 * _BOARD * size)]
+    board = max([_BOARD * size, *ends[:1]])
+    front = (behind <= board) & (aside < _FRONT * drawer.size[:2]).all(1)
+    return body[case] if (case := beside & ~front).sum() > _FEWEST else body
 
 
 def _swung(panel: Part, case: Box, size: float) -> float:
