@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from leo_ros.agent import Agent
-from leo_ros.errors import InputError, LeoError
+from leo_ros.errors import LeoError
+from leo_ros.evaluation.cliport import shown
 from leo_ros.evaluation.scores import Scores
 from leo_ros.models.leo.query import Phrase, Query, Term
 from leo_ros.perception.graph import SceneGraph
-from leo_ros.sensors.files import read
 from leo_ros.skills.grounding import Grounder
 from leo_ros.skills.manipulation import Action, next_action
 from leo_ros.skills.poses import plane_axes
@@ -37,23 +34,12 @@ def evaluate(data: Path, episodes: int = 12, profile: str = "nano") -> dict[str,
         ("pushes", "separating-piles-*", _pushed),
         ("places", "packing-*", _packed),
     ):
-        for folder in tqdm(list(_folders(data, pattern, episodes)), name, disable=None):
-            truth = json.loads((folder / "frame.json").read_bytes())
-            agent.reset()
-            ids = agent.observe(next(iter(read(folder))))
+        for folder, truth, ids in shown(agent, data, pattern, episodes):
             try:
                 scores.add(name, judge(agent, ids, folder, truth), folder)
             except LeoError as error:
                 scores.add(name, False, (folder, error))
     return scores.figures()
-
-
-def _folders(data: Path, pattern: str, count: int) -> Iterator[Path]:
-    variants = sorted(data.glob(f"cliport/{pattern}"))
-    if not variants:
-        raise InputError(f"{data} has no cliport/{pattern} frames.")
-    for variant in variants:
-        yield from (file.parent for file in sorted(variant.glob("*/frame.json"))[:count])
 
 
 def _pushed(agent: Agent, ids: np.ndarray, folder: Path, truth: dict[str, Any]) -> bool:

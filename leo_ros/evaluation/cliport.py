@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -20,27 +21,12 @@ from leo_ros.sensors.files import read
 from leo_ros.skills.manipulation import Action
 
 _ABSENT = (
-    "banana",
-    "mug",
-    "ball",
-    "bottle",
-    "box",
-    "plate",
-    "spoon",
-    "apple",
-    "cup",
-    "sponge",
-    "llama",
+    *("banana", "mug", "ball", "bottle", "box", "plate"),
+    *("spoon", "apple", "cup", "sponge", "llama"),
 )
 _KINDS = (
-    "count",
-    "count_noun",
-    "count_color",
-    "exists",
-    "exists_noun",
-    "color",
-    "color_in",
-    "color_nearest",
+    *("count", "count_noun", "count_color", "exists", "exists_noun"),
+    *("color", "color_in", "color_nearest"),
 )
 _TOLERANCE = 0.003
 """A pick counts within this distance of the block's true box."""
@@ -51,19 +37,8 @@ def evaluate(
 ) -> dict[str, float]:
     """`episodes` is the number of frames of each variant. The agent gets only images and words."""
     agent, scores, rng = Agent(profile), Scores(), Random(seed)
-    folders = [
-        (variant, file.parent)
-        for variant in ("seen", "unseen")
-        for file in sorted(data.glob(f"cliport/put-block-in-bowl-{variant}-colors/*/frame.json"))[
-            :episodes
-        ]
-    ]
-    if not folders:
-        raise InputError(f"{data} has no cliport/put-block-in-bowl-* frames.")
-    for variant, folder in tqdm(folders, "frames", disable=None):
-        truth = json.loads((folder / "frame.json").read_bytes())
-        agent.reset()
-        agent.observe(next(iter(read(folder))))
+    for folder, truth, _ in shown(agent, data, "put-block-in-bowl-*seen-colors", episodes):
+        variant = folder.parent.name.split("-")[-2]
         outcome = _attempt(agent, truth["instruction"])
         scores.add(f"bowls_{variant}", _right(outcome, truth), (folder, outcome))
         _instructions(agent, truth, split, rng, scores)
@@ -72,6 +47,18 @@ def evaluate(
             answer = agent.ask(question.turns[0], conversation=None).text
             scores.add("questions", answer == question.answer, (folder.name, question, answer))
     return scores.figures()
+
+
+def shown(
+    agent: Agent, data: Path, pattern: str, count: int
+) -> Iterator[tuple[Path, dict[str, Any], np.ndarray]]:
+    """The first frames of each variant, each alone in the map: its folder, truth and mapped ids."""
+    variants = sorted(data.glob(f"cliport/{pattern}"))
+    if not (files := [x for each in variants for x in sorted(each.glob("*/frame.json"))[:count]]):
+        raise InputError(f"{data} has no cliport/{pattern} frames.")
+    for file in tqdm(files, pattern, disable=None):
+        agent.reset()
+        yield file.parent, json.loads(file.read_bytes()), agent.observe(next(read(file.parent)))
 
 
 def _instructions(
@@ -130,13 +117,6 @@ def _things(truth: dict[str, Any], agent: Agent) -> list[Thing]:
         around = np.flatnonzero(np.linalg.norm((places - place)[:, :2], axis=1) < 0.045)
         bowls = [int(i) for i in around if items[i]["category"] == "bowl" != item["category"]]
         center = (place - view[:3, 3]) @ view[:3, :3]
-        things.append(
-            Thing(
-                item["category"],
-                item["color"],
-                center,
-                np.array(item["size"]),
-                next(iter(bowls), None),
-            )
-        )
+        size, bowl = np.array(item["size"]), next(iter(bowls), None)
+        things.append(Thing(item["category"], item["color"], center, size, bowl))
     return things

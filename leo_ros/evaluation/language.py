@@ -89,16 +89,11 @@ def _look(agent: Agent, camera: Camera, number: int) -> tuple[Scene, list[Thing]
     agent.observe(camera.render(table, seed=number)[0])
     scene = agent.scene()
     turn, eye = scene.viewpoint[:3, :3], scene.viewpoint[:3, 3]
-    return scene, [
-        Thing(
-            b.category,
-            b.color,
-            (b.position - eye) @ turn,
-            b.size,
-            b.support - 1 if b.support else None,
-        )
-        for b in table.bodies
-    ]
+    things = []
+    for b in table.bodies:
+        support = b.support - 1 if b.support else None
+        things.append(Thing(b.category, b.color, (b.position - eye) @ turn, b.size, support))
+    return scene, things
 
 
 def _questions(

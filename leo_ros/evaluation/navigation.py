@@ -65,19 +65,10 @@ def evaluate(
                 success = _attempt(agent, rover, text, mode != "frontier") and reached(rover, name)
                 rows[f"{mode}_success"].append(success)
                 rows[f"{mode}_spl"].append(success * shortest / max(rover.travelled, shortest))
-                collisions["tokens_collisions" if mode == "tokens" else "collisions"] += (
-                    rover.collisions
-                )
-                log.debug(
-                    "%s %d %s: %s, %.1f m of %.1f, %d collisions",
-                    mode,
-                    number,
-                    text,
-                    success,
-                    rover.travelled,
-                    shortest,
-                    rover.collisions,
-                )
+                counted = "tokens_collisions" if mode == "tokens" else "collisions"
+                collisions[counted] += rover.collisions
+                way = f"{rover.travelled:.1f} m of {shortest:.1f}, {rover.collisions} collisions"
+                log.debug("%s %d %s: %s, %s", mode, number, text, success, way)
     figures = {name: float(np.mean(values)) for name, values in rows.items()}
     return figures | collisions | {"episodes": episodes}
 

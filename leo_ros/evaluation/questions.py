@@ -158,14 +158,10 @@ class Examiner:
         if not unique:
             return None
         if kind == "is_in":
+            if first in load and sunk:
+                return "yes"
             apart = np.linalg.norm((first.center - second.center)[:2]) > _CLEAR
-            return (
-                "yes"
-                if first in load and sunk
-                else "no"
-                if apart and self.rng.random() < 0.2
-                else None
-            )
+            return "no" if apart and self.rng.random() < 0.2 else None
         axis, sign = _SIDES[kind]
         offset = sign * (first.center - second.center)[axis]
         return _yes(offset > 0) if abs(offset) > max(_CLEAR, first.size[0] / 2) else None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from leo_ros.perception.oriented import rigid, transform
 from leo_ros.sim.camera import Camera
 from leo_ros.sim.sensor import TYPICAL, SensorModel
 
@@ -51,15 +52,13 @@ class Condition:
         center = points.mean(axis=0)
         radius = np.linalg.norm(points - center, axis=1).max()
         motion = self._motion(center, rng)
-        moved = points @ motion[:3, :3].T + motion[:3, 3]
+        moved = transform(motion, points)
         moved += rng.normal(0, self.jitter * radius, points.shape)
         return moved.astype(points.dtype), colors, motion
 
     def _motion(self, center: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        motion = np.eye(4)
-        motion[:3, :3] = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * self.turn).as_matrix()
-        motion[:3, 3] = center - motion[:3, :3] @ center
-        return motion
+        turn = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * self.turn).as_matrix()
+        return rigid(turn, center - turn @ center)
 
 
 class Corruption(NamedTuple):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.transform import Rotation
 
 from leo_ros.agent import Agent
+from leo_ros.evaluation.gapartnet import hull_iou
 from leo_ros.evaluation.scores import Scores
 from leo_ros.evaluation.timing import race
 from leo_ros.perception.scene import SceneObject
@@ -23,6 +23,7 @@ from leo_ros.sim.house import House, make_house
 from leo_ros.sim.room_scans import crowded_room, scan
 from leo_ros.sim.tours import tour
 from leo_ros.skills.driving import matrix
+from leo_ros.skills.geometry import box_of
 
 _IOU = 0.25
 Truth = list[tuple[str, np.ndarray]]
@@ -79,7 +80,8 @@ def scanned_bodies(room: House, frame: Frame, ids: np.ndarray) -> Truth:
 
 def score(scores: Scores, name: str, truth: Truth, objects: Sequence[SceneObject]) -> None:
     """Pair bodies and objects one to one. Precision is of the objects labelled as furniture."""
-    overlap = np.array([[_iou(bounds, item) for item in objects] for _, bounds in truth])
+    corners = [box_of(item).corners for item in objects]
+    overlap = np.array([[hull_iou(bounds, each) for each in corners] for _, bounds in truth])
     pairs = zip(*linear_sum_assignment(overlap >= _IOU, maximize=True), strict=True)
     found = {body: objects[k] for body, k in pairs if overlap[body, k] >= _IOU}
     for body, (category, _) in enumerate(truth):
@@ -92,14 +94,6 @@ def score(scores: Scores, name: str, truth: Truth, objects: Sequence[SceneObject
     for item in objects:
         if item.label in CATEGORIES:
             scores.add(f"{name}_furniture_precision", item in right, item.label)
-
-
-def _iou(bounds: np.ndarray, item: SceneObject) -> float:
-    """Of boxes along the world's axes."""
-    half = np.abs(Rotation.from_quat(item.orientation).as_matrix()) @ item.size / 2
-    low, high = np.maximum(bounds[0], item.center - half), np.minimum(bounds[1], item.center + half)
-    shared = (high - low).clip(0).prod()
-    return float(shared / (np.ptp(bounds, axis=0).prod() + 8 * half.prod() - shared))
 
 
 def _scaling(profile: str, seed: int) -> dict[str, float]:

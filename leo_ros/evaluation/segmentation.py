@@ -69,7 +69,7 @@ def evaluate(data: Path) -> dict[str, float]:
         for name, pattern in _SETS.items()
     }
     figures = {name: float(scores[:, 0].mean()) for name, scores in rows.items()}
-    _, true, predicted, found = rows["overlap_f"].T
+    _, true, _, found = rows["overlap_f"].T
     figures["objects_found"] = float(found.sum() / true.sum())
     _, true, predicted, found = rows["bowls_f"].T
     figures["bowls_exact"] = float(np.mean((found == true) & (predicted == true)))

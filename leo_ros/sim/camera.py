@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from leo_ros.perception.oriented import rigid
 from leo_ros.sensors.frame import Frame
 from leo_ros.sim.backend import load_open3d
 from leo_ros.sim.sensor import SensorModel
@@ -20,7 +21,7 @@ from leo_ros.sim.tabletop import COLORS, Color, Tabletop
 
 _LIGHT = np.array([0.35, -0.4, 0.85], np.float32) / np.float32(1.0025)
 _FLOOR_COLOR = (112, 116, 122)
-_RANGE = 6.0
+RANGE = 6.0
 _HIGHLIGHT = 0.1
 """A glossy surface within this angle of mirroring the light is white. Beyond, the glare fades."""
 _SAMPLES = np.array([(-3, -1), (1, -3), (3, 1), (-1, 3)], np.float32) / 8
@@ -45,9 +46,7 @@ def look_at(eye: ArrayLike, target: ArrayLike) -> np.ndarray:
     forward = np.subtract(target, eye, dtype=float)
     right = np.cross(forward, (0, 0, 1)) if forward[:2].any() else np.array([0.0, -1.0, 0.0])
     axes = np.stack([right, np.cross(forward, right), forward], axis=1)
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = axes / np.linalg.norm(axes, axis=0), eye
-    return pose
+    return rigid(axes / np.linalg.norm(axes, axis=0), np.asarray(eye))
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +174,7 @@ class Stage:
     def trace(self, rays: np.ndarray) -> tuple[np.ndarray, ...]:
         """Depth, model index, the normal on the eye's side, and the paint that each ray meets."""
         hits = {name: value.numpy() for name, value in self._world.cast_rays(_tensor(rays)).items()}
-        seen = hits["t_hit"] < _RANGE
+        seen = hits["t_hit"] < RANGE
         index = np.where(seen, hits["geometry_ids"], 0)
         normals = hits["primitive_normals"]
         normals = normals * -np.sign(_dot(normals, rays[..., 3:]))[..., None]

@@ -74,14 +74,8 @@ def _write_frame(episode: Episode, folder: Path) -> None:
     for name, image in (("color", frame.rgb), ("depth", depth), ("instances", ids.astype("u1"))):
         Image.fromarray(image).save(folder / f"{name}.png")
     (fx, _, cx), (_, fy, cy), _ = camera.K
-    optics = {
-        "fx": fx,
-        "fy": fy,
-        "cx": cx,
-        "cy": cy,
-        "width": camera.width,
-        "height": camera.height,
-    }
+    optics = {"fx": fx, "fy": fy, "cx": cx, "cy": cy}
+    optics |= {"width": camera.width, "height": camera.height}
     _write_json(folder / "frame.json", optics | {"camera_to_world": camera.pose})
 
 

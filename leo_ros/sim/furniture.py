@@ -33,13 +33,9 @@ class _Piece:
     def solid(self, color: Color, x: Span, y: Span | float, z: Span, shape: str = "box") -> None:
         """A single number for `y` is a width about the middle."""
         low, high = np.array([x, y if isinstance(y, tuple) else (-y / 2, y / 2), z]).T
-        mesh = make_mesh(shape, np.ones(3))
-        self.parts.append(
-            Model(
-                placed(mesh._replace(vertices=mesh.vertices * (high - low)), (low + high) / 2),
-                color,
-            )
-        )
+        unit = make_mesh(shape, np.ones(3))
+        mesh = unit._replace(vertices=unit.vertices * (high - low))
+        self.parts.append(Model(placed(mesh, (low + high) / 2), color))
 
     def disc(self, color: Color, x: Span, y: float, z: float, across: float) -> None:
         """A cylinder that faces the front."""

@@ -52,6 +52,12 @@ class Body:
         vertices = np.concatenate([part.mesh.vertices for part in self.parts])
         return np.array([vertices.min(axis=0), vertices.max(axis=0)])
 
+    def put(self, spot: np.ndarray, yaw: float) -> Body:
+        """Turned about the origin, which then goes to that spot on the floor."""
+        turn = Rotation.from_euler("z", yaw).as_quat()
+        parts = [Model(placed(mesh, (*spot, 0), turn), paint) for mesh, paint in self.parts]
+        return Body(self.category, parts)
+
     def distance(self, spots: np.ndarray) -> np.ndarray:
         """From spots on the floor, (..., 2), to its footprint."""
         return np.linalg.norm(spots - spots.clip(*self.bounds[:, :2]), axis=-1)
@@ -160,9 +166,8 @@ def _divide(
         if high[axis] - low[axis] < 2 * _SHORTEST:
             break
         wall = np.array([low, high])
-        wall[:, axis] = rng.uniform(low[axis] + _SHORTEST, high[axis] - _SHORTEST) + np.array(
-            [-_WALL / 2, _WALL / 2]
-        )
+        cut = rng.uniform(low[axis] + _SHORTEST, high[axis] - _SHORTEST)
+        wall[:, axis] = cut - _WALL / 2, cut + _WALL / 2
         if any(apart(wall, door) < 0.3 for door in doors):
             continue
         width = rng.uniform(0.85, 1.1)
@@ -207,8 +212,7 @@ def _furnish(
         roomy &= bool((most - least)[side % 2] > 0.95)
         margin = min(*(spot - least), *(most - spot))
         if roomy and margin > 0.8 * loose and all(apart(footprint, x) > 0.85 for x in doors):
-            moved = [Model(placed(m, (*spot, 0), turn.as_quat()), paint) for m, paint in parts]
-            return Body(category, moved)
+            return Body(category, parts).put(spot, side * np.pi / 2)
     return None
 
 

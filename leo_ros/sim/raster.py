@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from leo_ros.perception.kernels import kernel
-from leo_ros.sim.camera import _RANGE, Model, Stage
+from leo_ros.sim.camera import RANGE, Model, Stage
+from leo_ros.sim.shapes import joined
 
 
 class Interior(Stage):
@@ -15,11 +16,9 @@ class Interior(Stage):
 
     def __init__(self, models: Sequence[Model]) -> None:
         super().__init__(models, shadows=False)
-        vertices, triangles = zip(*(model.mesh for model in models), strict=True)
-        starts = np.cumsum([0, *map(len, vertices[:-1])])
-        self._vertices = np.concatenate(vertices, dtype=float)
-        self._triangles = np.concatenate([*map(np.add, triangles, starts)]).astype(np.uint32)
-        self._owners = np.repeat(np.arange(len(models)), [*map(len, triangles)])
+        vertices, triangles = joined(*(model.mesh for model in models))
+        self._vertices, self._triangles = vertices.astype(float), triangles.astype(np.uint32)
+        self._owners = np.repeat(np.arange(len(models)), [len(x.mesh.triangles) for x in models])
         self._paints = np.array([model.paint for model in models], np.float32)
         a, b, c = self._vertices[self._triangles.T]
         normals = np.cross(b - a, c - a)
@@ -29,7 +28,7 @@ class Interior(Stage):
 
     def trace(self, rays: np.ndarray) -> tuple[np.ndarray, ...]:
         depth, met = rasterize(self._vertices, self._triangles, rays)
-        seen, count = depth < _RANGE, len(self._triangles)
+        seen, count = depth < RANGE, len(self._triangles)
         averted = self._normals[:count] @ rays[0, 0, :3] < self._offsets
         normals = self._normals.take(met + count * averted.take(met), axis=0)
         index = self._owners.take(met) * seen

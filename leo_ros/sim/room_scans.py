@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from leo_ros.perception.voxels import voxelize
 from leo_ros.sensors.frame import Frame
-from leo_ros.sim.camera import Camera, Model, look_at, placed
+from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.furniture import CATEGORIES, make_piece
 from leo_ros.sim.house import Body, House, apart, ornament, slab
 
@@ -26,9 +26,9 @@ def crowded_room(seed: int) -> House:
         yaw, length = (side + 1) * np.pi / 2, size[side % 2]
         wall = slab(paint, (-0.1, -length, 0), (0, 0, _HEIGHT))
         skirting = slab((235, 235, 230), (0, -length, 0), (0.02, 0, 0.09))
-        structure += [_put(each, corner, yaw) for each in (wall, skirting)]
+        structure += [each.put(corner, yaw) for each in (wall, skirting)]
         for body in _row(length, side == 0, rng):
-            body = _put(body, corner, yaw)
+            body = body.put(corner, yaw)
             if body.category == "picture" or all(apart(body.bounds, x.bounds) > 0 for x in bodies):
                 bodies.append(body)
     table, *chairs = _dining_set(size / 2, rng)
@@ -67,12 +67,6 @@ def scan(house: House, seed: int = 0, voxel: float = 0.02) -> tuple[Frame, np.nd
     return Frame.from_cloud(cloud, colors[kept].clip(0, 255).astype(np.uint8)), ids[kept]
 
 
-def _put(body: Body, spot: np.ndarray, yaw: float) -> Body:
-    turn = Rotation.from_euler("z", yaw).as_quat()
-    parts = [Model(placed(mesh, (*spot, 0), turn), paint) for mesh, paint in body.parts]
-    return Body(body.category, parts)
-
-
 def _row(length: float, door: bool, rng: np.random.Generator) -> list[Body]:
     """Along a wall at x = 0, from y = 0 down. Half the neighbours touch."""
     row, y = [], 0.0
@@ -86,7 +80,7 @@ def _row(length: float, door: bool, rng: np.random.Generator) -> list[Body]:
             y -= rng.uniform(0.005, 0.03) if rng.random() < 0.5 else rng.uniform(0.05, 0.4)
             if y - (high - low)[1] < -length:
                 return row
-            row.append(_put(piece, np.array([rng.uniform(0.02, 0.08) - low[0], y - high[1]]), 0))
+            row.append(piece.put(np.array([rng.uniform(0.02, 0.08) - low[0], y - high[1]]), 0))
             if high[2] < 0.95 and high[1] > 0.4 and rng.random() < 0.5:
                 canvas = slab(
                     (60, 90, int(rng.uniform(60, 200))), (0, y - 0.7, 1.25), (0.02, y - 0.1, 1.7)
@@ -98,11 +92,11 @@ def _row(length: float, door: bool, rng: np.random.Generator) -> list[Body]:
 def _dining_set(middle: np.ndarray, rng: np.random.Generator) -> list[Body]:
     table = Body("table", make_piece("table", rng))
     depth, width, _ = np.ptp(table.bounds, axis=0)
-    bodies, chair = [_put(table, np.array([-depth / 2, 0]), 0)], make_piece("chair", rng)
+    bodies, chair = [table.put(np.array([-depth / 2, 0]), 0)], make_piece("chair", rng)
     for yaw in (0, np.pi):
         for y in (-0.25, 0.25) if width > 1.15 else (0.0,):
             spot = np.array([-depth / 2 - rng.uniform(0.08, 0.35), y])
-            tucked = _put(Body("chair", chair), spot, rng.normal(0, 0.08))
-            bodies.append(_put(tucked, np.zeros(2), yaw))
+            tucked = Body("chair", chair).put(spot, rng.normal(0, 0.08))
+            bodies.append(tucked.put(np.zeros(2), yaw))
     yaw = rng.uniform(0, np.pi)
-    return [_put(body, middle, yaw) for body in bodies]
+    return [body.put(middle, yaw) for body in bodies]

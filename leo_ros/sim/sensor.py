@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import ndtr
 
 from leo_ros.errors import InputError
+from leo_ros.perception.oriented import rigid
 from leo_ros.schema import Between
 
 JUMP = 0.02
@@ -98,9 +99,7 @@ class SensorModel:
         """
         error = self._fixed(0, 6) * np.repeat([self.mount_shift, self.mount_turn], 3)
         error -= self.delay * np.asarray(velocity, float)
-        pose = np.eye(4)
-        pose[:3, 3], pose[:3, :3] = error[:3], Rotation.from_rotvec(error[3:]).as_matrix()
-        return pose
+        return rigid(Rotation.from_rotvec(error[3:]).as_matrix(), error[:3])
 
     def glossy(self, count: int) -> np.ndarray:
         """Which of so many surfaces show a highlight."""

@@ -22,7 +22,7 @@ class Mesh(NamedTuple):
     triangles: np.ndarray
 
 
-def _join(*meshes: Mesh) -> Mesh:
+def joined(*meshes: Mesh) -> Mesh:
     starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
     return Mesh(
         np.concatenate([mesh.vertices for mesh in meshes]),
@@ -90,7 +90,7 @@ def _mug(size: np.ndarray) -> Mesh:
     arc = np.linspace(-np.pi / 2, np.pi / 2, 13)
     ring = _lathe(np.c_[reach + tube * np.cos(turn), tube * np.sin(turn)], arc)
     offset = (radius - WALL / 2, 0, size[2] / 2)
-    mug = _join(_cup(size, 1.0), Mesh(ring.vertices[:, [0, 2, 1]] + offset, ring.triangles))
+    mug = joined(_cup(size, 1.0), Mesh(ring.vertices[:, [0, 2, 1]] + offset, ring.triangles))
     return Mesh(mug.vertices - ((size[0] - size[1]) / 2, 0, 0), mug.triangles)
 
 

@@ -10,6 +10,7 @@ from scipy.spatial import cKDTree
 
 from leo_ros.sim.house import CELL, House
 from leo_ros.sim.rover import Rover
+from leo_ros.skills.driving import bearing
 
 _STEP, _TURN, _SECONDS = 0.25, np.radians(25), 0.5
 
@@ -41,10 +42,9 @@ def tour(house: House, seed: int = 0) -> Iterator[Rover]:
 
 
 def _approach(rover: Rover, spot: np.ndarray) -> Iterator[Rover]:
-    offset = spot - rover.pose[:2]
-    if np.linalg.norm(offset) < _STEP:
+    if np.linalg.norm(spot - rover.pose[:2]) < _STEP:
         return
-    angle = (np.arctan2(offset[1], offset[0]) - rover.pose[2] + np.pi) % (2 * np.pi) - np.pi
+    angle = bearing(rover.pose, spot)
     turns = int(abs(angle) / _TURN) + 1
     for left in reversed(range(turns)):
         rover.drive(0, angle / turns / _SECONDS, _SECONDS)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation, Slerp
 
+from leo_ros.perception import oriented
 from leo_ros.perception.oriented import Pose
 from leo_ros.perception.parts import Part
 from leo_ros.perception.scene import Scene, SceneObject
@@ -37,6 +38,10 @@ def offset_matrix(xyz_rpy: np.ndarray) -> np.ndarray:
     return pose_matrix(xyz_rpy[:3], Rotation.from_euler("xyz", xyz_rpy[3:]).as_quat())
 
 
+def box_of(item: SceneObject) -> oriented.Box:
+    return oriented.Box(item.center, Rotation.from_quat(item.orientation).as_matrix(), item.size)
+
+
 def transformed(scene: Scene, matrix: np.ndarray, frame_id: str) -> Scene:
     """The scene in another frame. Raises Failure unless that frame's z is the scene's up."""
     viewpoint = matrix @ scene.viewpoint
@@ -47,7 +52,7 @@ def transformed(scene: Scene, matrix: np.ndarray, frame_id: str) -> Scene:
 
     def move(item: SceneObject) -> SceneObject:
         pose = to_pose(matrix @ Box.of(item).matrix)
-        points = (item.points @ matrix[:3, :3].T + matrix[:3, 3]).astype(np.float32)
+        points = oriented.transform(matrix, item.points).astype(np.float32)
         return replace(item, center=pose.position, orientation=pose.orientation, points=points)
 
     return Scene(tuple(map(move, scene.objects)), viewpoint, scene.stamp, frame_id)

@@ -9,7 +9,6 @@ from typing import Any
 import cv2
 import numpy as np
 from PIL import Image
-from scipy.spatial.transform import Rotation
 
 from leo_ros.evaluation.replay import report
 from leo_ros.evaluation.replay.judge import title
@@ -19,12 +18,13 @@ from leo_ros.evaluation.replay.session import Outcome, Session, Witness
 from leo_ros.evaluation.replay.summary import describe
 from leo_ros.evaluation.replay.tasks import Task
 from leo_ros.perception import overlay
-from leo_ros.perception.oriented import EDGES, Box, transform
+from leo_ros.perception.oriented import EDGES, transform
 from leo_ros.perception.pinhole import find_pinhole
 from leo_ros.perception.scene import Scene, SceneObject
 from leo_ros.perception.voxels import voxelize
 from leo_ros.sensors.frame import Frame
 from leo_ros.sensors.playback import Played
+from leo_ros.skills.geometry import box_of
 
 EXPECTED, GOT = (60, 230, 130), (255, 170, 40)
 _MOST_POINTS, _MOST_WATCHED, _WIDTH, _INTERVAL = 120_000, 100, 800, 0.45
@@ -66,7 +66,7 @@ class Exhibits(Witness):
             played, ids = earlier
         expected = np.concatenate([verdict.lines[:0], *map(Region.outline, task.regions.values())])
         subjects = [thing for thing in scene.objects if thing.id in verdict.object_ids]
-        got = np.concatenate([verdict.lines, *(_box(thing).corners[EDGES] for thing in subjects)])
+        got = np.concatenate([verdict.lines, *(box_of(thing).corners[EDGES] for thing in subjects)])
         image = overlay.draw(played.frame, ids, scene, verdict.action)
         _draw(image, played.frame, {GOT: got, EXPECTED: expected})
         if time not in self._maps:
@@ -158,10 +158,6 @@ def _draw(image: np.ndarray, frame: Frame, lines: dict[tuple[int, int, int], np.
         cv2.polylines(image, list(pixels), False, color, 1 + len(image) // 700, cv2.LINE_AA, 4)
 
 
-def _box(thing: SceneObject) -> Box:
-    return Box(thing.center, Rotation.from_quat(thing.orientation).as_matrix(), thing.size)
-
-
 def _object(thing: SceneObject, most: int) -> dict[str, Any]:
     every = slice(None, None, -(-len(thing.points) // most) or 1)
     ink = overlay.id_color(thing.id)
@@ -169,7 +165,7 @@ def _object(thing: SceneObject, most: int) -> dict[str, Any]:
     return describe(thing) | {
         "title": title(thing),
         "ink": ink,
-        "edges": _packed(_box(thing).corners[EDGES]),
+        "edges": _packed(box_of(thing).corners[EDGES]),
         "cloud": _packed(thing.points[every]),
         "colors": _packed(colors[every], "u1"),
     }
