@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -38,7 +39,7 @@ def rejoined(fixtures: Sequence[Fixture]) -> list[Fixture]:
             if any(clouds[i][:, 2].max() > board[:, 2].max() - _OVER for i in hidden):
                 joined[index, hidden] = True
     count, pieces = connected_components(joined, directed=False)
-    return [_union([fixtures[i] for i in np.flatnonzero(pieces == n)]) for n in range(count)]
+    return [_union(list(compress(fixtures, pieces == n))) for n in range(count)]
 
 
 def _hidden(board: np.ndarray, clouds: Sequence[np.ndarray]) -> list[int]:

@@ -111,8 +111,8 @@ class Inspector:
         if mapped and not any(part.category in KINDS[request.thing.kind] for part in own):
             return None
         chosen = [item for item in scene.objects if object_id in (0, item.id)]
-        named = chosen and request.intent in part_facts.DESCRIBED
-        name = self._name(_largest(chosen), scene) if named else "object"
+        described = request.intent in part_facts.DESCRIBED
+        name = self._name(_largest(chosen), scene) if described and chosen else "object"
         facts = part_facts.gather(request, own, scene.viewpoint, name)
         ids = {part.object_id for part in facts.parts}
         chosen = chosen or [item for item in scene.objects if item.id in ids]

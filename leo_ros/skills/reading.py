@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from leo_ros.errors import InputError
 from leo_ros.models.leo.query import GOALS, MOTIONS, Query
-from leo_ros.models.recognition import Recogniser
+from leo_ros.models.things import TaughtRecogniser
 from leo_ros.perception.graph import SceneGraph
 from leo_ros.perception.scene import Scene
 from leo_ros.profiles import Profile
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Reader:
-    def __init__(self, profile: Profile, recogniser: Recogniser) -> None:
+    def __init__(self, profile: Profile, recogniser: TaughtRecogniser) -> None:
         self._profile, self._recogniser = profile, recogniser
         self.conversations = Conversations()
         self.thinking = threading.RLock()
