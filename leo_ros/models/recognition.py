@@ -64,7 +64,7 @@ class Recogniser:
         counts = [len(looks) for looks in vocabulary().looks.values()]
         self._starts = np.cumsum([0, *counts[:-1]])
         self.embeddings: WeakKeyDictionary[View, np.ndarray] = WeakKeyDictionary()
-        self._named: dict[tuple[int, int, Gain], tuple[SceneObject, SceneObject]] = {}
+        self._named: dict[tuple[SceneObject, int, Gain], SceneObject] = {}
         self._looking = threading.Lock()
         self.text = lru_cache(1024)(self._text)
 
@@ -109,11 +109,15 @@ class Recogniser:
         known = self.embeddings if look or "_stored" in vars(self) else {}
         for item in scene.objects:
             embeddings = [known[view] for view in item.views if view in known]
-            key = (item.id, len(embeddings), gain)
-            unchanged = key in earlier and earlier[key][0] is item
-            named[key] = earlier[key] if unchanged else (item, self._name(item, embeddings, gain))
+            key = (item, len(embeddings), gain)
+            named[key] = earlier.get(key) or _seen(item, embeddings, gain)
+        new = [key for key in named if key[1] and key not in earlier]
+        for key, label in zip(
+            new, self._labels([named[k] for k in new]) if new else (), strict=True
+        ):
+            named[key] = replace(named[key], label=label)
         self._named = named
-        return replace(scene, objects=tuple(result for _, result in named.values()))
+        return replace(scene, objects=tuple(named.values()))
 
     def _look_at_one(self, pile: list[SceneObject]) -> None:
         """Gives all new views of a pile the embedding of one typical piece."""
@@ -125,22 +129,17 @@ class Recogniser:
         for view in views:
             self.embeddings.setdefault(view, known)
 
-    def _name(self, item: SceneObject, embeddings: list[np.ndarray], gain: Gain) -> SceneObject:
-        item = replace(item, color="" if item.colors is None else name_color(item.colors, gain))
-        if not embeddings:
-            return item
-        total = np.sum(embeddings, axis=0)
-        item = replace(item, embedding=total / np.linalg.norm(total))
-        (shares,) = self.shares([item])
-        label = str(self.labels[shares.argmax()])
-        # "Cup or mug" is a cup; "pencil, block or sponge" stays an object.
-        kin = [
-            name
-            for name, covered in vocabulary().names.items()
-            if label in covered and name in vocabulary().sizes
-        ]
-        sure = max(shares[self.covered(name)].sum() for name in kin) >= _LIKELY
-        return replace(item, label=label) if sure else item
+    def _labels(self, objects: Sequence[SceneObject]) -> list[str]:
+        """The likeliest of each. "Cup or mug" is a cup; "pencil, block or sponge" is none."""
+        shares = self.shares(objects)
+        best = shares.argmax(axis=1)
+        sure = (shares @ self._covers.T * self._covers.T[best]).max(axis=1) >= _LIKELY
+        return np.where(sure, self.labels[best], [item.label for item in objects]).tolist()
+
+    @cached_property
+    def _covers(self) -> np.ndarray:
+        """(labels, labels): what each may mean as a name."""
+        return np.array([self.covered(label) for label in self.labels.tolist()], float)
 
     def knows(self, name: str) -> bool:
         """Whether the words are one name, as "mustard bottle" is."""
@@ -273,6 +272,15 @@ class Recogniser:
         likeness = swatches @ self.text(f"{name} object")
         stands_out = likeness.max() > np.median(likeness) + 0.06
         return (COLORS[likeness.argmax()],) if stands_out else ()
+
+
+def _seen(item: SceneObject, embeddings: list[np.ndarray], gain: Gain) -> SceneObject:
+    """The object with its colour, and the mean of its views' embeddings if it has any."""
+    item = replace(item, color="" if item.colors is None else name_color(item.colors, gain))
+    if not embeddings:
+        return item
+    total = np.sum(embeddings, axis=0)
+    return replace(item, embedding=total / np.linalg.norm(total))
 
 
 def _piles(objects: Sequence[SceneObject], least: int = 8) -> list[list[SceneObject]]:

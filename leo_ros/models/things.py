@@ -15,7 +15,6 @@ from leo_ros.drafts import replacing
 from leo_ros.errors import ModelError
 from leo_ros.models import siglip
 from leo_ros.models.recognition import Recogniser, listed_ending
-from leo_ros.perception.colors import Gain
 from leo_ros.perception.scene import SceneObject
 from leo_ros.perception.vocabulary import plural, vocabulary, words
 
@@ -125,8 +124,9 @@ class TaughtRecogniser(Recogniser):
     def _is_new(self, name: str) -> bool:
         return name in self._forms and name not in vocabulary().names
 
-    def _name(self, item: SceneObject, embeddings: list[np.ndarray], gain: Gain) -> SceneObject:
-        item = super()._name(item, embeddings, gain)
-        scores = {name: thing.score(item) for name, thing in self.things.items()}
-        best = max(scores, key=scores.__getitem__, default="")
-        return replace(item, label=best) if best and scores[best] > 0 else item
+    def _labels(self, objects: Sequence[SceneObject]) -> list[str]:
+        labels = super()._labels(objects)
+        for index, item in enumerate(objects if self.things else ()):
+            score, name = max((thing.score(item), name) for name, thing in self.things.items())
+            labels[index] = name if score > 0 else labels[index]
+        return labels
