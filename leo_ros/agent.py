@@ -14,7 +14,7 @@ from leo_ros.errors import Ambiguous, InputError, NotFound
 from leo_ros.models import hardware, things
 from leo_ros.models.leo.query import Query
 from leo_ros.models.siglip import Siglip
-from leo_ros.perception import archive, object_map
+from leo_ros.perception import archive, object_map, warming
 from leo_ros.perception.graph import specimen
 from leo_ros.perception.keyframes import Keyframes
 from leo_ros.perception.occupancy import Floor, Occupancy
@@ -231,7 +231,7 @@ class Agent:
         """Downloads, exports, compiles and loads now what would otherwise delay the first call."""
         self.recogniser.logits(specimen().objects)
         if perception:
-            object_map.warm_up()
+            warming.warm_up()
             self.recogniser.model.tower("image")
         if model:
             self.recogniser.model.tower("text")

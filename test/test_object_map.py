@@ -15,6 +15,7 @@ from leo_ros.perception.foresight import Foresight
 from leo_ros.perception.mapping.boxes import upright_box
 from leo_ros.perception.object_map import ObjectMap
 from leo_ros.perception.overlay import draw
+from leo_ros.perception.segmentation import analyse
 from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.tabletop import Tabletop, demo_scene, make_body, make_scene
 
@@ -268,6 +269,22 @@ def test_overlay(form):
     marked = draw(frame, labels, objects.scene(), action, "word " * 10_000)
     assert (marked[: len(plain)] != plain).any()
     assert len(plain) < len(marked) < len(plain) + 300
+
+
+@pytest.mark.parametrize(("apart", "joined", "count"), [(2, 1, 2), (2, 2, 1)])
+def test_most_frames_decide_whether_neighbours_are_one(monkeypatch, apart, joined, count):
+    def join(*arguments):
+        found = analyse(*arguments)
+        return replace(found, ids=found.ids.clip(max=1))
+
+    blocks = (make_body(n, "block", "red", (0.05,) * 3, (0.5, 0.065 * n - 0.1)) for n in (1, 2))
+    frame, objects = shot(*blocks), ObjectMap()
+    for _ in range(apart):
+        objects.update(frame)
+    monkeypatch.setattr("leo_ros.perception.object_map.analysed", join)
+    for _ in range(joined):
+        objects.update(frame)
+    assert len(objects.scene().objects) == count
 
 
 def test_the_real_cabinet(shared_data):

@@ -15,6 +15,7 @@ from leo_ros.models.recognition import Recogniser
 from leo_ros.perception.scene import Scene, View
 from leo_ros.skills.grips import NoGrip
 from leo_ros.skills.manipulation import next_action
+from leo_ros.skills.pieces import without_scraps
 from leo_ros.skills.tools import Gripper
 
 PICK = Query("pick", phrase("thing", "red"))
@@ -136,3 +137,30 @@ def test_a_roomy_box_is_filled_from_a_corner_but_not_with_a_ball():
 def test_what_hangs_over_the_wall_is_not_yet_in(x, done):
     load = thing("red", "box", x, 0, z=0.03, size=(0.1, 0.05, 0.04))
     assert (next_action(PACK, grounder(load, crate())) is None) == done
+
+
+def test_a_handle_gets_room_for_a_blade_that_depth_missed():
+    handle = thing("red", "box", 0.3, 0.3, size=(0.09, 0.025, 0.025))
+    place = next_action(PACK, grounder(handle, crate())).place
+    assert abs(place.position[0] - 0.6) + 0.045 + 0.08 < 0.15
+
+
+def test_of_nested_trays_the_outer_is_the_destination():
+    floor = thing("yellow", "tray", 0.6, 0, z=0.004, size=(0.2, 0.15, 0.03))
+    action = next_action(PACK, grounder(thing("red", "block", 0.3, 0.3), floor, crate()))
+    assert action.destination_id == 3
+
+
+@pytest.mark.parametrize(
+    ("color", "label", "gap", "kept"),
+    [
+        ("red", "screw", 0.015, [0]),
+        ("red", "screw", 0.05, [0, 1]),
+        ("blue", "screw", 0.015, [0, 1]),
+        ("blue", "cup", 0.015, [0]),
+    ],
+)
+def test_a_piece_is_no_rival_to_its_whole(color, label, gap, kept):
+    whole = thing("red", label, 0.5, 0, size=(0.07, 0.04, 0.06))
+    piece = thing(color, label, 0.5, 0.025 + gap, size=(0.06, 0.01, 0.06))
+    assert without_scraps(grounder(whole, piece).graph, np.arange(2)).tolist() == kept

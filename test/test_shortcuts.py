@@ -25,7 +25,7 @@ def test_a_spot_is_surrounded_when_it_lies_in_the_convex_hull():
     for _ in range(50):
         points, spots = rng.integers(-4, 5, (7, 2)).astype(float), rng.integers(-4, 5, (30, 2))
         expected = Delaunay(points).find_simplex(spots, tol=1e-9) >= 0
-        assert [graph._surround(points, *map(float, spot)) for spot in spots] == expected.tolist()
+        assert [graph.surround(points, *map(float, spot)) for spot in spots] == expected.tolist()
 
 
 @torch.inference_mode()

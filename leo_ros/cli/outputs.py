@@ -22,8 +22,8 @@ def objects_output(scene: Scene) -> Output:
     value = [{name: getattr(thing, name) for name in names} for thing in scene.objects]
     rows = [f"{'id':>4}  {'object':24}  {f'centre in {scene.frame_id} (m)':21}  size (m)"]
     for thing in scene.objects:
-        name = f"{thing.color} {thing.label}".strip()
-        rows.append(f"{thing.id:4}  {name:24}  {_numbers(thing.center)}  {_numbers(thing.size)}")
+        box = f"{_numbers(thing.center)}  {_numbers(thing.size)}"
+        rows.append(f"{thing.id:4}  {thing.title:24}  {box}")
     return Output(value, "\n".join(rows) if value else "No objects.")
 
 
@@ -37,7 +37,7 @@ def action_output(action: Action | None, scene: Scene) -> Output:
         return Output(None, "Nothing is left to do.")
     value = {name: getattr(action, name) for name in ("primitive", "object_id", "destination_id")}
     value["frame_id"] = scene.frame_id
-    names = {thing.id: f"{thing.color} {thing.label}".strip() for thing in scene.objects}
+    names = {thing.id: thing.title for thing in scene.objects}
     rows = [f"{action.primitive}, in the frame {scene.frame_id}"]
     for name, id in (("pick", action.object_id), ("place", action.destination_id)):
         value[name] = pose = getattr(action, name)

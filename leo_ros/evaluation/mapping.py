@@ -8,7 +8,8 @@ import numpy as np
 
 from leo_ros.evaluation.timing import Timing, measure
 from leo_ros.evaluation.workloads import HD, QVGA, desk, frame_floor_ms, stream, sweep
-from leo_ros.perception.object_map import ObjectMap, warm_up
+from leo_ros.perception.object_map import ObjectMap
+from leo_ros.perception.warming import warm_up
 from leo_ros.sensors.files import read
 from leo_ros.sensors.frame import Frame
 

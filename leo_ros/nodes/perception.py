@@ -29,7 +29,7 @@ from leo_ros.nodes.map_store import MapStore
 from leo_ros.nodes.markers import scene_markers
 from leo_ros.nodes.pipeline import Pipeline
 from leo_ros.nodes.settings import PerceptionSettings
-from leo_ros.perception import object_map, overlay
+from leo_ros.perception import overlay, warming
 from leo_ros.perception.foresight import Foresight
 from leo_ros.perception.occupancy import Floor
 from leo_ros.sensors import body
@@ -55,7 +55,7 @@ class PerceptionNode(BaseNode):
         super().__init__("leo_perception")
         settings = self.read_settings(PerceptionSettings)
         self._agent = Agent(settings.profile)
-        object_map.warm_up()
+        warming.warm_up()
 
         self._map_lock, self._queue = threading.Lock(), threading.Lock()
         self._output_lock = threading.Lock()

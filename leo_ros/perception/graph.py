@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from scipy.spatial.transform import Rotation
 
+from leo_ros.perception.oriented import transform
 from leo_ros.perception.scene import Scene, SceneObject
 
 DIRECTIONS = {
@@ -45,7 +46,7 @@ class SceneGraph:
         return (points - self.scene.viewpoint[:3, 3]) @ self.scene.viewpoint[:3, :3]
 
     def from_view(self, points: np.ndarray) -> np.ndarray:
-        return points @ self.scene.viewpoint[:3, :3].T + self.scene.viewpoint[:3, 3]
+        return transform(self.scene.viewpoint, points)
 
     def points(self, index: int) -> np.ndarray:
         return self.to_view(self.objects[index].points)
@@ -152,11 +153,11 @@ def _keep_covered(
             flat[i, 0] += (points[i, k] - view[k, 3]) * view[k, 0]
             flat[i, 1] += (points[i, k] - view[k, 3]) * view[k, 1]
     for i in range(len(over)):
-        over[i, j] = over[i, j] and _surround(flat, centers[i, 0], centers[i, 1])
+        over[i, j] = over[i, j] and surround(flat, centers[i, 0], centers[i, 1])
 
 
 @njit(cache=True, nogil=True)
-def _surround(points: np.ndarray, x: float, y: float) -> bool:
+def surround(points: np.ndarray, x: float, y: float) -> bool:
     """Whether the directions from a spot to the points span half a turn."""
     right = left = 0j
     for i in range(len(points)):

@@ -23,9 +23,7 @@ from leo_ros.perception.mapping.observation import Capture, Observation
 from leo_ros.perception.mapping.sight import SEEN
 from leo_ros.perception.mapping.track import ESTABLISHED, Track
 from leo_ros.perception.mapping.viewpoint import find_viewpoint
-from leo_ros.perception.occupancy import Occupancy
 from leo_ros.perception.scene import Scene
-from leo_ros.perception.segmentation import blades
 from leo_ros.sensors.frame import Frame
 
 MAX_OBJECTS = 2000
@@ -189,7 +187,7 @@ class ObjectMap:
                 matches[overlap.track], owners[overlap.seen] = overlap, overlap.track
         divided = set() if trusted else self._assign_fragments(overlaps, matches, owners)
         # An observation that swallows a second known object would spoil the first one's shape.
-        mixed = {o.seen for o in overlaps if _swallowed(o, matches) and o.track.trust > 1}
+        mixed = {o.seen for o in overlaps if _swallowed(o, matches) and o.track.trust > 0}
         for track, match in matches.items():
             if trusted or match.seen not in mixed or match.evidence.free > 0.1:
                 self._follow(capture, match)
@@ -283,7 +281,7 @@ class ObjectMap:
             if track in apart or track not in self._tracks:
                 continue
             track.trust -= 1
-            if trusted or track.trust <= 0 or track.blob.span < 0.25 * whole.blob.span:
+            if trusted or track.trust < 0 or track.blob.span < 0.25 * whole.blob.span:
                 self._tracks.remove(track)
                 if overlap.evidence.seen < 0.7 and not track.missing:
                     whole.absorb(track)
@@ -350,34 +348,3 @@ def _differ(a: np.ndarray, b: np.ndarray) -> bool:
         return True
     known = (a > 0) | (b > 0)
     return bool((np.abs(a - b) > 0.03 * a)[known].sum() > 0.4 * known.sum())
-
-
-def warm_up() -> None:
-    """Compile the kernels, or load them from the disk cache, ahead of the first real frame."""
-    # Once it has seen so large a block freed, glibc keeps a frame's arrays for the next frame.
-    np.empty(30_000_000, np.uint8)
-    depth, rgb = np.ones((96, 128), np.float32), np.full((96, 128, 3), 128, np.uint8)
-    depth[30:60, 30:70], rgb[30:60, 30:50] = 0.9, (200, 0, 0)
-    rgb[70:85, 90:110] = (0, 0, 200)
-    image = Frame.from_rgbd(rgb, depth, [[120, 0, 64], [0, 120, 48], [0, 0, 1]])
-    for frame in (image, Frame.from_cloud(image.points * (1, -1, -1) + (0, 0, 1), image.colors)):
-        objects = ObjectMap()
-        objects.update(frame)
-        objects.update(frame)
-    for frame in _corner():
-        objects = ObjectMap()
-        objects.update(frame)
-        objects.update(frame)
-        Occupancy().follow(frame)
-    blades.warm_up()
-
-
-def _corner() -> tuple[Frame, Frame]:
-    """A chest before a wall, as an image and as a scan."""
-    down = (np.arange(120)[:, None] - 59.5) / 80 + np.zeros(160)
-    depth = 1 / np.maximum(down, 1 / 3)
-    depth[66:100, 50:110] = 2
-    rgb = np.where(depth[..., None] == 2, (120, 60, 20), 200).astype(np.uint8)
-    pose = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1.0]])
-    image = Frame.from_rgbd(rgb, depth, np.array([[80, 0, 79.5], [0, 80, 59.5], [0, 0, 1]]), pose)
-    return image, Frame.from_cloud(image.points @ pose[:3, :3].T + pose[:3, 3], image.colors)

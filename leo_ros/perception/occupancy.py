@@ -8,6 +8,7 @@ import numpy as np
 
 from leo_ros.errors import InputError
 from leo_ros.perception.kernels import kernel
+from leo_ros.perception.oriented import transform
 from leo_ros.sensors.frame import Frame
 
 CELL = 0.05
@@ -76,7 +77,7 @@ class Occupancy:
         pose = frame.camera_to_world
         if pose is None:
             raise InputError("an occupancy map needs the sensor's pose")
-        points = frame.sample(_RAYS, ignore) @ pose[:3, :3].T + pose[:3, 3]
+        points = transform(pose, frame.sample(_RAYS, ignore))
         if self._is_foreign(frame):
             self._cells, self._level = Floor().cells, 0.0
         self._frame_id = frame.frame_id

@@ -53,7 +53,7 @@ def draw(
     image, labels, locate = _canvas(frame, np.asarray(ids), scene, parts)
     inside = labels > 0
     image[inside] = 0.88 * image[inside] + 0.12 * _PALETTE[labels[inside] % len(_PALETTE)]
-    names = {o.id: f"{o.color} {o.label}".strip() for o in scene.objects} if scene else {}
+    names = {o.id: o.title for o in scene.objects} if scene else {}
     rows, columns = np.nonzero(inside)
     owners = labels[inside]
     tags = []

@@ -41,6 +41,11 @@ class SceneObject:
     views: tuple[View, ...] = field(default=(), repr=False)
     """Best first. They stay in the perception process."""
 
+    @property
+    def title(self) -> str:
+        """Such as "red mug"."""
+        return f"{self.color} {self.label}".strip()
+
 
 @dataclass(frozen=True, eq=False)
 class Scene:

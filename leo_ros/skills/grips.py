@@ -60,9 +60,11 @@ def suction(graph: SceneGraph, index: int, tool: Suction, attempt: int = 0) -> G
         + 2 * covered
     )
     best = _choose(cost, spots, attempt, 1.5 * tool.radius)
-    if not _STEEPEST <= normals[best, 2] < _LEVEL:
-        return Grip(spots[best], graph.yaw(index))
-    return Grip(spots[best], graph.yaw(index), normals[best])
+    normal = normals[best]
+    spot = spots[best] - normal * ((spots[best] - middles[best]) @ normal)  # less its noise
+    if not _STEEPEST <= normal[2] < _LEVEL:
+        return Grip(spot, graph.yaw(index))
+    return Grip(spot, graph.yaw(index), normal)
 
 
 def antipodal(graph: SceneGraph, index: int, tool: Gripper, attempt: int = 0) -> Grip:

@@ -125,7 +125,7 @@ class Inspector:
 
     def _name(self, item: SceneObject, scene: Scene) -> str:
         if item.embedding is not None:  # Else SigLIP has had no picture of it.
-            return f"{item.color} {item.label}".strip()
+            return item.title
         cloud = self.runner.cloud(item.points, item.colors, scene.viewpoint)
         return self.runner.name(cloud).partition(" ")[2] or "object"
 

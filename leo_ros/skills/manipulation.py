@@ -54,6 +54,10 @@ def choose(query: Query, grounder: Grounder) -> tuple[np.ndarray, np.ndarray]:
     things, targets = parties(query, grounder)
     things = _narrow(query.thing, things, grounder)
     if query.placement != "between":
+        if query.placement == "in" and query.target.quantity == "the":
+            # Of two that are nested, either will do. The inner may be just the other's floor.
+            nested = graph.inside[np.ix_(targets, targets)].any(axis=1)
+            targets = targets if nested.all() else targets[~nested]
         targets = _narrow(query.target, targets, grounder)
         _require_alike(graph, query.target, targets)
     if _sweeping(query, graph, things, targets) and query.thing.relation == "none":
@@ -141,7 +145,7 @@ def _require_alike(graph: SceneGraph, phrase: Phrase, found: np.ndarray) -> None
     labels = {item.label for item in items}
     one_name = any(labels <= vocabulary().names.get(label, {label}) for label in labels)
     if phrase.quantity == "the" and items and not (one_name and len({i.color for i in items}) == 1):
-        kinds = sorted({f"{item.color} {item.label}".strip() for item in items})
+        kinds = sorted({item.title for item in items})
         raise Ambiguous(f"Which do you mean: the {' or the '.join(kinds[:6])}?")
 
 

@@ -6,25 +6,39 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from leo_ros.perception.graph import SceneGraph
+from leo_ros.perception.vocabulary import vocabulary
 
 _TOUCH = 0.007
+_UNSEEN = 0.025
+"""How much of a thin shaft noisy depth may leave out."""
+_WALL = 0.02
+"""No whole vessel is as narrow."""
 
 
-def touching(graph: SceneGraph, index: int) -> list[int]:
+def touching(graph: SceneGraph, index: int, reach: float = _TOUCH) -> list[int]:
     """The objects whose surface meets this one's."""
-    close = graph.distances[index] < (graph.bulk + graph.bulk[index]) / 2
+    close = graph.distances[index] < (graph.bulk + graph.bulk[index]) / 2 + reach - _TOUCH
     close[index] = False
     own = KDTree(graph.points(index))
     gaps = {i: own.query(graph.points(i))[0].min() for i in np.flatnonzero(close).tolist()}
-    return [i for i, gap in gaps.items() if gap < _TOUCH]
+    return [i for i, gap in gaps.items() if gap < reach]
 
 
 def without_scraps(graph: SceneGraph, found: np.ndarray) -> np.ndarray:
     """Of objects that all fit one name, drops those that only seem to because they are part of
-    another: a stub on it, or a shard of surface within its outline."""
+    another: a stub on it, a shard of surface within its outline, more of its paint, or the far
+    wall of a vessel."""
 
     def is_scrap(piece: int, whole: int) -> bool:
-        if graph.bulk[piece] >= graph.bulk[whole] or whole not in touching(graph, piece):
+        small, large = graph.objects[piece], graph.objects[whole]
+        if graph.bulk[piece] >= graph.bulk[whole]:
+            return False
+        wall = small.label == large.label in vocabulary().hollow and small.size[1] < _WALL
+        if wall and graph.distances[piece, whole] < large.size[0]:
+            return True
+        if small.color == large.color and whole in touching(graph, piece, _UNSEEN):
+            return True
+        if whole not in touching(graph, piece):
             return False
         spreads = np.linalg.svd(graph.points(piece) - graph.points(piece).mean(axis=0), False)[1]
         within = graph.distances[piece, whole] < 0.6 * graph.sizes[whole, 0]

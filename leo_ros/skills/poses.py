@@ -18,6 +18,8 @@ DROP = 0.005
 """Height above its resting place at which an object is let go."""
 _CLEARANCE = 0.02
 _ROOMY = 0.17
+_BLADE = 0.08
+"""Room at each end of what may be a tool's handle: depth often misses the blade."""
 _GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * 2), axis=-1).reshape(-1, 2)
 _GRID = _GRID[np.argsort(np.linalg.norm(_GRID, axis=1), kind="stable")]
 
@@ -66,8 +68,10 @@ def _on(graph: SceneGraph, index: int, target: int) -> tuple[np.ndarray, float]:
     turns = (askew + np.radians([0, 90, 30, 45, 60, 120, 135, 150]) + np.pi / 2) % np.pi - np.pi / 2
     # What is large, and as wide as long, may be round: it would roll or tip against a wall.
     options, packing = [], _is_crate(graph, target) and size[1] < max(0.11, 0.8 * size[0])
+    handle = packing and size[1] < min(0.035, size[0] / 2) and 0.05 < size[0] < 0.13
+    span = half + np.array([_BLADE * handle, 0])
     for turn in (0.0, *turns):
-        room = graph.sizes[target, :2] / 2 - np.abs(plane_axes(turn - askew)) @ half - _CLEARANCE
+        room = graph.sizes[target, :2] / 2 - np.abs(plane_axes(turn - askew)) @ span - _CLEARANCE
         shifts = _GRID * (1.0 if packing else 0.8) * room.clip(0)
         spots = graph.centers[target, :2] + shifts @ plane_axes(graph.yaw(target)).T
         local = np.abs((surface[:, :2] - spots[:, None]) @ plane_axes(yaw + turn))

@@ -79,7 +79,7 @@ class Task:
             ]
             found += [min(same)[2]] if same else []
         if self._targets and len(found) < (2 if self.query.placement == "between" else 1):
-            raise NotFound(f"I no longer see the {_name(self._targets[0])}.")
+            raise NotFound(f"I no longer see the {self._targets[0].title}.")
         return found
 
     def _follow_things(self, graph: SceneGraph, targets: list[int]) -> list[int]:
@@ -97,7 +97,7 @@ class Task:
                 if index is None and old.id in self._placed:
                     continue  # It was let go at its destination, which hides it.
                 if index is None:
-                    raise NotFound(f"I no longer see the {_name(old)}.")
+                    raise NotFound(f"I no longer see the {old.title}.")
                 newcomers.remove(index)
             item = graph.objects[index]
             self._tries[item.id] = self._tries[old.id]
@@ -119,7 +119,7 @@ class Task:
             if item.id in ids or (item.id not in self._known and item.color in colors)
         ]
         if not found:
-            raise NotFound(f"I no longer see the {_name(self._things[0])}.")
+            raise NotFound(f"I no longer see the {self._things[0].title}.")
         # The first scene's pieces stay listed: they say what the pile is made of.
         self._things += [graph.objects[i] for i in found if graph.objects[i].id not in ids]
         return found
@@ -129,7 +129,3 @@ def _unlike(old: SceneObject, new: SceneObject) -> float:
     """Below 1 for what could be one object, whichever side is up."""
     ratio = abs(np.log(np.linalg.norm(new.size) / np.linalg.norm(old.size)))
     return float(ratio / 0.5 + (old.color != new.color))
-
-
-def _name(item: SceneObject) -> str:
-    return f"{item.color} {item.label}".strip()

@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 from leo_ros.evaluation.replay import report
-from leo_ros.evaluation.replay.judge import title
 from leo_ros.evaluation.replay.regions import Region
 from leo_ros.evaluation.replay.results import Results
 from leo_ros.evaluation.replay.session import Outcome, Session, Witness
@@ -163,7 +162,7 @@ def _object(thing: SceneObject, most: int) -> dict[str, Any]:
     ink = overlay.id_color(thing.id)
     colors = np.broadcast_to(ink, thing.points.shape) if thing.colors is None else thing.colors
     return describe(thing) | {
-        "title": title(thing),
+        "title": thing.title,
         "ink": ink,
         "edges": _packed(box_of(thing).corners[EDGES]),
         "cloud": _packed(thing.points[every]),

@@ -14,7 +14,7 @@ from leo_ros.evaluation.replay.regions import Region, path, spot
 from leo_ros.evaluation.replay.tasks import Goal, Grounding, Instruction, Presence, Question, Task
 from leo_ros.models.recognition import Recogniser
 from leo_ros.perception.oriented import EDGES, iou
-from leo_ros.perception.scene import Scene, SceneObject
+from leo_ros.perception.scene import Scene
 from leo_ros.perception.vocabulary import join, vocabulary, words
 from leo_ros.skills.manipulation import Action
 from leo_ros.skills.token_search import TokenSearch
@@ -92,15 +92,11 @@ def judge_action(task: Instruction, action: Action | None, scene: Scene) -> Verd
             passed &= region is None
             continue
         passed &= not (region and region.miss(pose.position))
-        what = f" ({title(things[id])})" if id in things else ""
+        what = f" ({things[id].title})" if id in things else ""
         told.append(f"{key} at {_located(pose.position, region)}{what}")
         spots.append(pose.position)
     ids = [id for id in (action.object_id, action.destination_id) if id is not None]
     return Verdict(passed, "; ".join(told), ids, path(np.array([spots[0], *spots])), action)
-
-
-def title(thing: SceneObject) -> str:
-    return f"{thing.color} {thing.label}".strip()
 
 
 def object_name(
@@ -129,7 +125,7 @@ def _presence(task: Presence, agent: Agent, scene: Scene) -> Verdict:
         there = [thing for thing in scene.objects if not region.miss(thing.center)]
         shown = there or sorted(things, key=lambda thing: region.miss(thing.center))[:1]
         got += "; the region holds the " if there else "; the nearest is the " * bool(shown)
-    listing = [f"{title(thing)} at {_located(thing.center, region)}" for thing in shown[:8]]
+    listing = [f"{thing.title} at {_located(thing.center, region)}" for thing in shown[:8]]
     return Verdict(passed, got + ", ".join(listing), [thing.id for thing in shown])
 
 
@@ -165,7 +161,7 @@ def _goal(task: Goal, agent: Agent, scene: Scene) -> Verdict:
     )
     way = np.linalg.norm(np.diff(route, axis=0), axis=1).sum()
     got = (
-        f"the {title(target)} at {_located(target.center, task.target)}; "
+        f"the {target.title} at {_located(target.center, task.target)}; "
         f"stop at {_located(route[-1], task.stop)} after {way:.1f} m"
     )
     lines = path(np.pad(route, ((0, 0), (0, 1))))

@@ -12,7 +12,7 @@ import yaml
 
 from leo_ros.agent import Agent
 from leo_ros.errors import InputError, NotFound
-from leo_ros.evaluation.replay.judge import judge, title
+from leo_ros.evaluation.replay.judge import judge
 from leo_ros.evaluation.replay.regions import rounded
 from leo_ros.evaluation.replay.session import Session
 from leo_ros.evaluation.replay.tasks import TasksFile, parse_task
@@ -63,27 +63,27 @@ def starting_file(session: Session) -> str:
 def _proposals(agent: Agent, scene: Scene) -> Iterator[dict[str, Any]]:
     things = sorted(scene.objects, key=lambda thing: (thing.label == "object", -thing.size.max()))
     for thing in things[:_MOST_OBJECTS]:
-        yield {"object": title(thing), "region": _around(thing, thing.center)}
+        yield {"object": thing.title, "region": _around(thing, thing.center)}
     if not things:
         yield {"object": "anything", "count": 0}
     named = [thing for thing in things if thing.label != "object"]
     for label, _ in Counter(thing.label for thing in named).most_common(_MOST_OTHERS):
         question = f"How many {plural(label)} are there?"
         yield {"question": question, "answers": [agent.ask(question, scene, None).text]}
-    titles = Counter(map(title, named))
-    unique = [thing for thing in named if titles[title(thing)] == 1]
+    titles = Counter(thing.title for thing in named)
+    unique = [thing for thing in named if titles[thing.title] == 1]
     small = [thing for thing in unique if thing.size.max() < 0.5]
     if holder := next((thing for thing in small if thing.label in vocabulary().hollow), None):
         moved = [thing for thing in reversed(small) if thing.size[0] < 0.8 * holder.size[1]]
         for thing in moved[:_MOST_OTHERS]:
-            text = f"Put the {title(thing)} in the {title(holder)}."
+            text = f"Put the {thing.title} in the {holder.title}."
             with suppress(NotFound, InputError):
                 if (action := agent.act(text, scene, None)) and action.place:
                     pick, place = action.pick.position, action.place.position
                     regions = {"pick": _around(thing, pick), "place": _around(holder, place)}
                     yield {"instruction": text, **regions}
     for thing in [thing for thing in unique if thing not in small][:_MOST_OTHERS]:
-        yield {"goal": f"Go to the {title(thing)}.", "target": _around(thing, thing.center[:2])}
+        yield {"goal": f"Go to the {thing.title}.", "target": _around(thing, thing.center[:2])}
     for text in _PARTS if not things or any(x.size.min() > 0.15 for x in things) else ():
         with suppress(NotFound, InputError):
             yield {"part": text, "box": [_box(part) for part in agent.ground(text)]}

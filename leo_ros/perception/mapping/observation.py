@@ -10,9 +10,11 @@ import cv2
 import numpy as np
 
 from leo_ros.errors import InputError
+from leo_ros.perception.graph import surround
 from leo_ros.perception.kernels import kernel
 from leo_ros.perception.mapping.renders import Studio, spread_colors
 from leo_ros.perception.mapping.sight import FREE, Sight
+from leo_ros.perception.oriented import transform
 from leo_ros.perception.segmentation import Segmentation
 from leo_ros.perception.segmentation.rooms import RIDER
 from leo_ros.sensors.frame import Frame
@@ -68,7 +70,7 @@ class Capture:
         """Rows: two horizontal directions and up, in the map's frame."""
         grid = found.ids.reshape(len(found.ids), -1)
         sizes, windows, starts, index = _gather(grid, self.count, MAX_POINTS)
-        points = self._points(index) @ self.sight.pose[:3, :3].T + self.sight.pose[:3, 3]
+        points = transform(self.sight.pose, self._points(index))
         colors = None if frame.rgb is None else frame.rgb.reshape(-1, 3).take(index, axis=0)
         points = points.astype(np.float32)
         self.roaming = bool(found.room and found.camera and frame.camera_to_world is not None)
@@ -119,7 +121,7 @@ class Capture:
         """For a scan of a room, whose z is up."""
         frame, room, pose = self.frame, self.found.room, self.sight.pose.astype(np.float32)
         assert room is not None and frame.rgb is not None
-        points = frame.xyz.reshape(-1, 3) @ pose[:3, :3].T + pose[:3, 3]
+        points = transform(pose, frame.xyz.reshape(-1, 3))
         return Studio(points, frame.rgb.reshape(-1, 3), room.ids.ravel(), room.floor)
 
     @cached_property
@@ -147,7 +149,7 @@ class Capture:
         for k in np.flatnonzero(under & (bounds[:, 1, :2] > middle[:2]).all(axis=1)):
             below = points[self.observations[k]]
             heights = np.sort(below[np.hypot(*(below[:, :2] - middle[:2]).T) < 1.5 * reach, 2])
-            if len(heights) > 5 and heights[0] < foot and _surrounds(below[:, :2], middle[:2]):
+            if len(heights) > 5 and heights[0] < foot and surround(below, *middle[:2]):
                 top = heights[int(0.85 * len(heights))]  # of a box; in a bowl it is up the wall
                 rests.append(float(top if top < foot + 0.005 else heights[0]))
         if not rests or foot - max(rests) > (3 if self.sight.blind else 8) * reach:
@@ -157,12 +159,6 @@ class Capture:
         return (
             None if (self.sight.judge(probes @ self.level).state == FREE).sum() > 2 else max(rests)
         )
-
-
-def _surrounds(points: np.ndarray, spot: np.ndarray) -> bool:
-    """Whether a spot on the plane lies among the points, instead of beside them."""
-    angles = np.sort(np.arctan2(*(points - spot).T))
-    return bool(np.diff(angles, append=angles[0] + 2 * np.pi).max() < np.pi)
 
 
 @kernel
