@@ -8,6 +8,7 @@ import pytest
 from hypothesis import is_hypothesis_test, settings
 
 import leo_ros
+import leo_ros.models  # Before any test imports onnxruntime, whose telemetry it turns off.
 
 # From Jazzy on, rclpy only checks the types of message fields when asked. Humble always does.
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"

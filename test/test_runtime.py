@@ -53,6 +53,19 @@ def test_an_export_that_differs_from_torch_is_not_kept(tmp_path):
     assert not list(tmp_path.glob("onnx/small-*"))
 
 
+def test_running_a_model_leaves_no_telemetry(tmp_path):
+    folder, home = export.session(graph()).folder, tmp_path / "home"
+    home.mkdir()
+    kept = {key: os.environ[key] for key in ("PATH", "PYTHONPATH") if key in os.environ}
+    load = (
+        "import os, pathlib, sys; from leo_ros.models.runtime import Session; "
+        "Session(pathlib.Path(sys.argv[1])); print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
+    command = [sys.executable, "-c", load, folder]
+    assert subprocess.check_output(command, env=kept | {"HOME": str(home)}).split() == [b"1"]
+    assert not list(home.rglob("*onnxruntime*"))
+
+
 def test_a_damaged_export_is_named():
     folder = export.session(graph()).folder
     (folder / "model.onnx").write_bytes(b"cut")
