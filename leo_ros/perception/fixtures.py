@@ -82,9 +82,8 @@ def _off_structure(points: np.ndarray, eye: np.ndarray | None) -> np.ndarray | N
 
     planes, rest = _planes(sample, slack(sample)), np.ones(len(sample), bool)
     loose, room = None, eye is None and _is_room(sample, planes)
-    for _ in range(
-        2
-    ):  # A floor shows as one only once the walls are gone, and the other way round.
+    # A floor shows as one only once the walls are gone, and the other way round.
+    for _ in range(2):
         for plane, own in planes:
             if abs(plane[2]) < 0.95 and eye is None and loose is None:
                 continue  # A cloud with no floor has no wall.

@@ -7,6 +7,17 @@ import numpy as np
 from leo_ros.perception.kernels import kernel
 
 
+def coarsen(
+    points: np.ndarray, size: float, most: int, growth: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """As `voxelize`, and the size. That grows by `growth` or more until `most` voxels will do."""
+    owner, first = voxelize(points, size)
+    while len(first) > most:
+        size *= max(growth, np.sqrt(len(first) / most))
+        owner, first = voxelize(points, size)
+    return owner, first, size
+
+
 @kernel
 def voxelize(points: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
     """Each point's voxel, numbered in order of appearance, and each voxel's first point."""

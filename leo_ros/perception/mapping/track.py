@@ -10,7 +10,7 @@ from leo_ros.perception.mapping.observation import MAX_POINTS, Blob, Capture, Ob
 from leo_ros.perception.mapping.portraits import Portraits, is_scrap
 from leo_ros.perception.mapping.sight import FREE, SEEN, Verdicts
 from leo_ros.perception.scene import SceneObject
-from leo_ros.perception.voxels import voxelize
+from leo_ros.perception.voxels import coarsen
 
 ESTABLISHED = 3
 """Sightings after which an object is no longer taken for a flicker of the segmenter."""
@@ -116,10 +116,9 @@ class Track:
         if self.blob.colors is not None and blob.colors is not None:
             colors = np.concatenate([self.blob.colors, blob.colors])
         merged = Blob(points, colors)
-        voxel, rows = max(merged.span / 35, 1e-3), np.arange(len(points))
-        while len(rows) > MAX_POINTS:
-            rows = voxelize(points, voxel)[1]
-            voxel *= max(1.1, np.sqrt(len(rows) / MAX_POINTS))
+        rows = np.arange(len(points))
+        if len(rows) > MAX_POINTS:
+            rows = coarsen(points, max(merged.span / 35, 1e-3), MAX_POINTS, 1.1)[1]
         self.blob = merged.select(rows)
         self._directions = np.concatenate([self._directions, directions])[rows]
 

@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 
 from leo_ros.perception.kernels import dot, kernel
 from leo_ros.perception.segmentation.surfels import Surfels
-from leo_ros.perception.voxels import voxelize
+from leo_ros.perception.voxels import coarsen
 from leo_ros.sensors.frame import Frame
 
 _SURFELS = 100_000
@@ -22,11 +22,7 @@ class Cloud:
         self._used = frame.valid if ignore is None else frame.valid & ~ignore
         index = np.flatnonzero(self._used)
         points = frame.xyz.reshape(-1, 3).take(index, axis=0)
-        voxel = _FINEST_VOXEL
-        self._owner, first = voxelize(points, voxel)
-        while len(first) > _SURFELS:
-            voxel *= max(1.2, np.sqrt(len(first) / _SURFELS))
-            self._owner, first = voxelize(points, voxel)
+        self._owner, first, voxel = coarsen(points, _FINEST_VOXEL, _SURFELS, 1.2)
         colors = np.zeros(points.shape, np.uint8)
         if frame.rgb is not None:
             colors = frame.rgb.reshape(-1, 3).take(index, axis=0)

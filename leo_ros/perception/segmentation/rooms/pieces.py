@@ -173,10 +173,8 @@ def _is_part(piece: Piece, host: Piece, outside: np.ndarray, scan: bool) -> bool
     if host.top is not None:
         if piece.high[2] > host.top.height + 0.1:  # a headboard, or else a chair
             return bool(_is_headboard(piece, host.top) and np.median(outside) < 0.15)
-        if (
-            scan and piece.sides[0] > 0.18 and piece.sides[1] < 0.7 * host.sides[1]
-        ):  # a bin, a stool
-            return False
+        if scan and piece.sides[0] > 0.18 and piece.sides[1] < 0.7 * host.sides[1]:
+            return False  # a bin, a stool
     elif scan and piece.span > 0.5 * host.span and piece.sides[0] > 0.25:
         return False
     return bool((outside < 0.08).mean() > 0.75)

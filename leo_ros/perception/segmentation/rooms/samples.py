@@ -20,7 +20,7 @@ from leo_ros.perception.kernels import (
 )
 from leo_ros.perception.pinhole import Pinhole
 from leo_ros.perception.segmentation.grid import depth_image
-from leo_ros.perception.voxels import voxelize
+from leo_ros.perception.voxels import coarsen
 from leo_ros.sensors.frame import Frame
 
 _CELLS = 160 * 120
@@ -99,11 +99,8 @@ def _noise(depth: np.ndarray) -> float:
 def from_scan(frame: Frame, ignore: np.ndarray | None) -> Samples:
     used = frame.valid if ignore is None else frame.valid & ~ignore
     index = np.flatnonzero(used)
-    cloud, voxel = frame.xyz.reshape(-1, 3).take(index, axis=0), _VOXEL
-    owner, first = voxelize(cloud, voxel)
-    while len(first) > _MOST_VOXELS:
-        voxel *= max(1.15, np.sqrt(len(first) / _MOST_VOXELS))
-        owner, first = voxelize(cloud, voxel)
+    cloud = frame.xyz.reshape(-1, 3).take(index, axis=0)
+    owner, first, voxel = coarsen(cloud, _VOXEL, _MOST_VOXELS, 1.15)
     counts = np.bincount(owner)
     points = np.column_stack([np.bincount(owner, c) / counts for c in cloud.T]).astype(np.float32)
     colors = np.zeros(points.shape, np.uint8)
@@ -245,9 +242,8 @@ def _link(
                         if down or (alike and gap < 0.2**2)
                         else (before and after)
                     )
-                    if (
-                        down and not touch and (alike or gap < 0.15**2)
-                    ):  # the two ends of a level top
+                    # The two ends of a level top.
+                    if down and not touch and (alike or gap < 0.15**2):
                         if _straight(ranges, padded[v - 2, u], h, i):
                             touch = gap < distance2(points, h, i)
                         if not touch and _straight(ranges, j, k, padded[v + 3, u]):

@@ -101,9 +101,8 @@ def find_fittings(
         return []
     found, (along, ahead), height = [], wall.locate(samples.points), samples.points[:, 2]
     own = own | (loose & (ahead < 0) & (ahead > -0.35))  # a door may be set deep
-    odd &= wall.beside(along, 0.1 if samples.eye is not None else 1.2) & (
-        height > 0.15
-    )  # else skirting would join them all
+    odd &= wall.beside(along, 0.1 if samples.eye is not None else 1.2)
+    odd &= height > 0.15  # else skirting would join them all
     for part in sorted(members(samples.connect(odd)), key=len, reverse=True):
         if len(part) < 25:
             break
