@@ -35,7 +35,8 @@ _BAR = 0.8
 """Set so that an absent thing's name matches something on a full table under one time in ten."""
 _NARROW = 3
 """A name that covers more labels, such as "box", says little about an object."""
-_BENEFIT = 2.5
+_BENEFIT = 3.3
+"""In logits: how far under the bar a thing may be that is plainly of the kind named."""
 _LEAD = 2.0
 """In logits: an object that matches a name this much less than another is not the one meant."""
 _WALLS = ("plain painted wall", "corner of two plain walls")
