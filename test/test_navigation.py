@@ -264,3 +264,15 @@ def test_it_says_whether_a_thing_is_absent_or_shut_away(agent):
         teleport(agent.search("go to the bowl", RADIUS, scene), scene, two_rooms(False))
     with pytest.raises(leo_ros.NotFound, match="found no sofa"):
         teleport(agent.search("find a sofa", RADIUS, scene), scene, two_rooms(True))
+
+
+def test_find_is_a_goal_whatever_is_mapped_but_a_question_is_none(agent):
+    room = [
+        thing("brown", label, 1 + n, n % 2) for n, label in enumerate(("chair", "oven", "sofa"))
+    ]
+    for scene in (Scene(), scene_of(agent.recogniser, *room)):
+        for name in ("bed", "bin", "shelf", "plant"):
+            assert agent.search(f"find a {name}", RADIUS, scene).phrase.terms[0].noun == name
+        for text in ("Is there a bed?", "Do you see a bin?", "don't go to the bed"):
+            with pytest.raises(leo_ros.InputError):
+                agent.search(text, RADIUS, scene)

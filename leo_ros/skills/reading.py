@@ -42,13 +42,19 @@ class Reader:
         return NanoRunner(self._profile.acting, self._profile.runtime)
 
     def understand(
-        self, said: list[str], scene: Scene, conversation: str | None, answering: bool = True
+        self,
+        said: list[str],
+        scene: Scene,
+        conversation: str | None,
+        answering: bool = True,
+        unlikely: str = "",
     ) -> tuple[Query, Grounder, Context]:
         """An answer may be about any object. Reading alone needs only those in the prompt."""
         with self.thinking:
             memory, graph, nano = self.conversations[conversation], SceneGraph(scene), self.nano
             context = nano.see(graph if answering else nano.listed(graph), self._recogniser)
-            query = memory.complete(nano.read(context, said, self._recogniser.spans(said)))
+            names = self._recogniser.spans(said)
+            query = memory.complete(nano.read(context, said, names, unlikely))
         return query, Grounder(graph, self._recogniser, memory.ids), context
 
     def task(
@@ -73,7 +79,8 @@ class Reader:
     def search(
         self, said: list[str], scene: Scene, conversation: str | None, radius: float, head: str
     ) -> Search | TokenSearch:
-        query, grounder, _ = self.understand(said, scene, conversation, answering=False)
+        # "Find a bed" could ask whether there is one, but hardly when it is sent as a goal.
+        query, grounder, _ = self.understand(said, scene, conversation, False, unlikely="exists")
         if query.intent not in GOALS or not query.thing.terms:
             raise InputError("That does not name a thing to go to.")
         require_sure(query.confidence)

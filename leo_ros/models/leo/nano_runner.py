@@ -86,10 +86,18 @@ class NanoRunner:
         return replace(context, prompt=self.model.listing(choose(self.model.nano.prompt_objects)))
 
     @torch.inference_mode()
-    def read(self, context: Context, words: Sequence[str], names: Sequence[slice] = ()) -> Query:
+    def read(
+        self,
+        context: Context,
+        words: Sequence[str],
+        names: Sequence[slice] = (),
+        unlikely: str = "",
+    ) -> Query:
         sentence, ends = self.model.sentence(words)
         features = self.model.features(context.prompt + sentence, context.tokens)
-        return self.model.pointer.query(words, features[len(context.prompt) :][ends], names)
+        return self.model.pointer.query(
+            words, features[len(context.prompt) :][ends], names, unlikely
+        )
 
     @torch.inference_mode()
     def write_step(

@@ -9,6 +9,9 @@ from torch import Tensor, nn
 
 from leo_ros.models.leo.query import CHOICES, GOALS, MOTIONS, TAGS, Query, assemble
 
+_UNLIKELY = 3.0
+"""In logits: odds of 1 to 20."""
+
 
 class PointerHead(nn.Module):
     """Reads the LLM's states both ways, since a word's role often shows only in later words."""
@@ -56,14 +59,18 @@ class PointerHead(nn.Module):
         kinships: Sequence[Sequence[str]] = (),
         wary: Sequence[str] = (),
         names: Sequence[slice] = (),
+        unlikely: str = "",
     ) -> tuple[list[str], dict[str, str], float]:
         """One sentence's tags and choices, and the probability of the least certain.
 
         Doubt between the intents of one kinship does not count. A choice in `wary` keeps its first
         option unless another is nearly certain. Each of `names` spans the words of one name, which
-        all count as the one that is most surely a noun, if any is.
+        all count as the one that is most surely a noun, if any is. The odds of the intent
+        `unlikely` are cut, and those between the others kept.
         """
         tag_logits, choice_logits = self([states])
+        if unlikely:
+            choice_logits[0][0, self.choices["intent"].index(unlikely)] -= _UNLIKELY
         shares = tag_logits[0].softmax(-1)
         nouns = [tag.endswith(".noun") for tag in self.tags]
         for span in names:
@@ -87,8 +94,11 @@ class PointerHead(nn.Module):
         confidence = min(share for name, share in sure.items() if "quantity" not in name)
         return [self.tags[tag] for tag in tags], choices, confidence
 
-    def query(self, words: Sequence[str], states: Tensor, names: Sequence[slice] = ()) -> Query:
-        return assemble(words, *self.decide(states, (MOTIONS, GOALS), names=names))
+    def query(
+        self, words: Sequence[str], states: Tensor, names: Sequence[slice] = (), unlikely: str = ""
+    ) -> Query:
+        decided = self.decide(states, (MOTIONS, GOALS), names=names, unlikely=unlikely)
+        return assemble(words, *decided)
 
     def _sureness(self, shares: Tensor, tags: list[int], index: int) -> float:
         """Whether a word beside a name is part of it, as "toy" in "toy bus", changes little.
