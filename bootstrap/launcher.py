@@ -22,7 +22,7 @@ from system import SetupError
 ROOT = Path(__file__).resolve().parents[1]
 WHEELS = ROOT / "bootstrap" / "ros-wheels.txt"
 PACKAGE = ("package.xml", "CMakeLists.txt", "msg/*", "srv/*", "action/*", "launch/*.py", "config/*")
-CPU_TORCH = "torch==2.13.0+cpu"
+CPU_TORCH = "torch==2.16.0+cpu"
 COLCON = ["colcon-core", "colcon-cmake", "colcon-ros"]
 WHEEL_DEPENDENCIES = ["empy", "lark-parser", "setuptools", "typing-extensions"]
 """The ROS wheels' own needs, which --no-deps leaves to us."""
@@ -53,7 +53,8 @@ class Environment:
                     print("leo: waiting for another set-up to finish", file=sys.stderr)
                 fcntl.flock(self.lock, fcntl.LOCK_EX)
             self._recover()
-            self._step("python", f"{ROOT} {os.environ.get('LEO_PYTHON')}", self._create)
+            chosen = os.environ.get("LEO_PYTHON") or (None if self.sourced else system.NEWEST)
+            self._step("python", f"{ROOT} {chosen}", self._create)
             inputs = _digest("pyproject.toml", "setup.py", "bootstrap/ros-wheels.txt")
             self._step("libraries", self.extras + inputs, self._install)
             if self.sourced or self.wheels:

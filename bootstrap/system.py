@@ -8,7 +8,10 @@ import shutil
 import subprocess
 import sys
 from glob import glob
+from pathlib import Path
 
+NEWEST = int((Path(__file__).parents[1] / ".python-version").read_text().split(".")[1])
+"""The last Python 3 for which ONNX Runtime, Open3D and the ROS wheels have builds."""
 PROGRAMS = {"gcc": "gcc", "g++": "g++", "make": "make", "cmake": "cmake"}
 OPEN3D_LIBRARIES = {
     "libusb-1.0.so.0": "libusb-1.0-0",
@@ -30,17 +33,17 @@ def output(python: str, code: str) -> str | None:
 
 
 def find_python(sourced: bool) -> str:
-    """The Python that the sourced ROS was built for, or else one that the ROS wheels support."""
-    names = ["python3", "/usr/bin/python3", *(f"python3.{minor}" for minor in (12, 11, 13, 10))]
+    """The Python that the sourced ROS was built for, or else the newest that the wheels support."""
+    names = [*(f"python3.{minor}" for minor in range(NEWEST, 9, -1)), "python3", "/usr/bin/python3"]
     if chosen := os.environ.get("LEO_PYTHON"):
         names = [chosen]
     elif sourced:
-        names.insert(0, "/usr/bin/python3")
-    check = "import rclpy.node" if sourced else "assert (3, 10) <= sys.version_info < (3, 14)"
+        names = ["/usr/bin/python3", "python3", *names[:-2]]
+    check = "import rclpy.node" if sourced else f"assert 10 <= sys.version_info[1] <= {NEWEST}"
     for python in filter(None, map(shutil.which, names)):
         if found := output(python, f"import sys; {check}; print(sys.executable)"):
             return found
-    need = "imports the sourced ROS's rclpy" if sourced else "is version 3.10 to 3.13"
+    need = "imports the sourced ROS's rclpy" if sourced else f"is version 3.10 to 3.{NEWEST}"
     raise SetupError(f"none of {', '.join(names)} {need}; name one that does in LEO_PYTHON")
 
 
