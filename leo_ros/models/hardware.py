@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import importlib
 import os
+import platform
 from functools import cache
 from pathlib import Path
 
@@ -33,6 +34,12 @@ def cpu_threads() -> int:
     """OMP_NUM_THREADS if it is set, else the cores that this process may use."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return int(asked) if asked.isdecimal() and int(asked) else len(os.sched_getaffinity(0))
+
+
+@cache
+def lacks_vnni() -> bool:
+    """Whether this is an x86 processor without instructions for products of bytes."""
+    return platform.machine() == "x86_64" and "vnni" not in Path("/proc/cpuinfo").read_text()
 
 
 @cache

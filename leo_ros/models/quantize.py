@@ -3,7 +3,8 @@
 Plain dynamic int8 reaches 0.96 to 0.98 on SigLIP. Most of that loss arises in the first two
 layers and after each MLP's activation, so those products get a scale per block of values, which is
 slower. The others get one scale per activation tensor, after their loud channels are moved into the
-weights (SmoothQuant).
+weights (SmoothQuant). Without VNNI, blocks are slower than fp32: there the first two layers stay as
+they are, and all else is smoothed.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from leo_ros.models.hardware import cpu_threads
+from leo_ros.models.hardware import cpu_threads, lacks_vnni
 
 CAREFUL_PRODUCTS = 12
 LEVELS = 63
@@ -29,7 +30,8 @@ def quantize(path: Path, samples: dict[str, np.ndarray]) -> None:
     model = onnx.load(path)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     products = [n for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in stored]
-    rank = {node.output[0]: i for i, node in enumerate(products)}
+    blocks = not lacks_vnni()
+    rank = {x.output[0]: i for i, x in enumerate(products) if blocks or i >= CAREFUL_PRODUCTS}
     peaks = _peaks(model, sorted({node.input[0] for node in products}), samples)
     nodes = []
     for node in model.graph.node:
@@ -39,7 +41,7 @@ def quantize(path: Path, samples: dict[str, np.ndarray]) -> None:
         weight = numpy_helper.to_array(stored[node.input[1]])
         if rank[node.output[0]] < CAREFUL_PRODUCTS:
             replacement, levels, scales = _blockwise(node, weight, 32)
-        elif weight.shape[0] > weight.shape[1]:
+        elif blocks and weight.shape[0] > weight.shape[1]:
             replacement, levels, scales = _blockwise(node, weight, 256)
         else:
             replacement, levels, scales = _smoothed(node, weight, peaks[node.input[0]])

@@ -12,6 +12,7 @@ import numpy as np
 from leo_ros.errors import InputError
 from leo_ros.models import runtime
 from leo_ros.models.cache import built_apart, digest
+from leo_ros.models.hardware import lacks_vnni
 from leo_ros.models.runtime import RuntimeSettings, Session
 
 NAME = "google/siglip-base-patch16-224"
@@ -73,9 +74,9 @@ class Siglip:
             if kind not in self._towers:
                 on_cpu = runtime.providers(self.settings)[0] == runtime.CPU
                 precision = "int8" if self.settings.int8 and on_cpu else "fp32"
-                name = (
-                    f"siglip-{kind}-{precision}-{digest(REVISION, runtime.RECIPE, runtime.FORMAT)}"
-                )
+                recipe = [REVISION, runtime.RECIPE, runtime.FORMAT]
+                recipe += ["without VNNI"] * (precision == "int8" and lacks_vnni())
+                name = f"siglip-{kind}-{precision}-{digest(*recipe)}"
                 exporter = "leo_ros.models.siglip_export"
                 folder = built_apart(name, f"the {kind} tower of {NAME}", exporter, kind, precision)
                 self._towers[kind] = Session(folder, self.settings, self.threads)
