@@ -197,7 +197,7 @@ def zstd_message(path):
 def endless_query(path):
     rows = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n)"
     view = f"CREATE VIEW messages AS {rows} SELECT id, 1 topic_id, id timestamp, '' data FROM n"
-    return reading(altered(path, ("DROP TABLE messages",), (view,)))
+    return reading(altered(path, ("PRAGMA secure_delete = 1",), ("DROP TABLE messages",), (view,)))
 
 
 @refused("damaged")

@@ -147,10 +147,10 @@ def test_pickled_code_is_not_run(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    for zipped in (True, False):
-        path = tmp_path / "weights.pth"
+    path, code = tmp_path / "weights.pth", r"holds pickled code \(posix\.mkdir\)"
+    for zipped, cause in ((True, code), (False, f"({code}|.*from before 1.6)")):
         torch.save({"w": MakesAFolder()}, path, _use_new_zipfile_serialization=zipped)
-        with pytest.raises(ModelError, match=r"weights\.pth holds pickled code \(posix\.mkdir\)"):
+        with pytest.raises(ModelError, match=rf"weights\.pth {cause}"):
             checkpoints.read(str(path))
     assert not (tmp_path / "ran").exists()
 
@@ -164,7 +164,7 @@ def test_nan_weights_are_named():
 def test_other_forms_of_the_same_files(small_profile, tmp_path):
     shards = checkpoints.read_folder(str(small_profile.parent / "vicuna"))
     safetensors.torch.save_file(shards, tmp_path / "model.safetensors")
-    torch.save(shards, tmp_path / "pytorch_model.bin", _use_new_zipfile_serialization=False)
+    torch.save(shards, tmp_path / "pytorch_model.bin")
     for read in (checkpoints.read, checkpoints.read_folder):
         torch.testing.assert_close(read(str(tmp_path)), shards)
 

@@ -69,12 +69,12 @@ def test_a_turned_camera_faces_the_same_spot_from_above_the_table():
 
 def test_eval_robustness_gives_figures_and_curves(tmp_path, capsys):
     words = ["eval", "robustness", "--skills", "bowls", "--corruptions", "sensor,delay"]
-    words += ["--strengths", "1,20", "--episodes", "1", "--seed", "1000", "--json"]
+    words += ["--strengths", "1,8", "--episodes", "1", "--seed", "1000", "--json"]
     assert main([*words, "--report", str(tmp_path / "a.html")]) == 0
     assert json.loads(capsys.readouterr().out) == {
         "bowls_clean": 1,
         "bowls_sensor_1": 1,
-        "bowls_sensor_20": 0,
+        "bowls_sensor_8": 0,
         "bowls_kept": 1,
         "episodes": 1,
     }

@@ -12,6 +12,8 @@ import transformers
 
 from leo_ros.errors import InputError
 from leo_ros.models import siglip
+from leo_ros.models.siglip_export import checkpoint
+from leo_ros.models.sources import locate
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +23,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def reference():
-    return transformers.SiglipModel.from_pretrained(siglip.NAME, revision=siglip.REVISION)
+    return transformers.SiglipModel.from_pretrained(checkpoint())
 
 
 @torch.inference_mode()
@@ -53,7 +55,9 @@ def test_photos_keep_their_embedding(model, reference, shared_data):
 
 def test_texts_keep_their_embedding(model, reference):
     texts = ["a photo of a power drill", "The Purple block!", "very " * 99]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(siglip.NAME, revision=siglip.REVISION)
+    files = "spiece.model", "tokenizer_config.json", "special_tokens_map.json"
+    folder = locate(f"hf://{siglip.NAME}@{siglip.REVISION}", *files)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     ids = tokenizer(texts, padding="max_length", truncation=True, return_tensors="pt").input_ids
     assert_same_directions(model.texts(texts), reference.text_model, ids)
     np.testing.assert_array_equal(model.texts(["a </s> mug"]), model.texts(["a s mug"]))

@@ -46,7 +46,9 @@ def turns(sampler: Sampler, rng: np.random.Generator) -> Iterator[Turn]:
         starts = np.argwhere((length < rng.uniform(0.5, 8)) & (home.clearance > 0.3))
         if not len(starts):
             continue
-        pose = np.array([*home.spots[tuple(rng.choice(starts))], rng.uniform(0, 2 * np.pi)])
+        pose = np.array(
+            [*home.spots[tuple(starts[rng.choice(len(starts))])], rng.uniform(0, 2 * np.pi)]
+        )
         past: list[str] = []
         while len(past) < 60 and "stop" not in past:
             target = min(bodies, key=lambda i: np.linalg.norm(objects[i].center[:2] - pose[:2]))

@@ -69,7 +69,7 @@ def _fit(examples: Sequence[SceneObject], others: Sequence[SceneObject]) -> Thin
         return Thing(like, always, np.array([min(lengths), max(lengths), _NEAR_ALONE]))
     truth = np.arange(len(like) + len(unlike)) < len(like)
     # The penalty is that of ten examples, however many there are.
-    model = LogisticRegression(C=1000 / len(like), class_weight="balanced")
-    model.fit(np.vstack([like, np.array(unlike)]), truth)
+    model = LogisticRegression(class_weight="balanced")
+    model.fit(np.vstack([like, np.array(unlike)]), truth, np.full(len(truth), 1000 / len(like)))
     probe = np.append(model.coef_[0], model.intercept_)
     return Thing(like, probe, np.array([min(lengths), max(lengths), _NEAR]))

@@ -93,7 +93,7 @@ def set_goal(home: House, rng: np.random.Generator) -> tuple[str, str, np.ndarra
         length = home.ways([home.bodies[id - 1] for id in _ids(home, name)], _NEAR, RADIUS)
         starts = np.argwhere(np.isfinite(length) & (length > 1) & (home.clearance > 0.4))
         if len(starts):
-            cell = tuple(rng.choice(starts))
+            cell = tuple(starts[rng.choice(len(starts))])
             pose = np.array([*home.spots[cell], rng.uniform(-np.pi, np.pi)])
             return name, rng.choice(_GOALS).format(name), pose, float(length[cell])
 

@@ -44,8 +44,11 @@ def read(source: str) -> Weights:
     try:
         stored = _decode(path)
     except pickle.UnpicklingError as error:
-        found = re.search(r"GLOBAL (\S+)", str(error))
-        cause = f"holds pickled code ({found[1]}), which is never run" if found else "is damaged"
+        cause = "is damaged"
+        if found := re.search(r"GLOBAL (\S+)", str(error)):
+            cause = f"holds pickled code ({found[1]}), which is never run"
+        elif not zipfile.is_zipfile(path):
+            cause += ", or in torch's format from before 1.6. Save it as a .safetensors file"
         raise ModelError(f"{path} {cause}.") from error
     except Exception as error:  # Each format's reader fails in its own ways.
         raise ModelError(f"{path} is damaged, or is not a weights file: {error}") from error

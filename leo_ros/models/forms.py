@@ -48,5 +48,5 @@ def _form(points: np.ndarray, box: np.ndarray, axes: np.ndarray) -> tuple[bool, 
         for i in range(len(points)):
             if z[i] > 0.15 and np.isfinite(x[i] + y[i]):
                 rim[int(np.arctan2(y[i], x[i]) * 4 / np.pi + 4)] = True
-        sectors = rim.sum()
+        sectors = int(rim.sum())
     return sectors >= 7, size[2] <= 0.004 and size[1] >= 0.04 and edge > 0.9 * len(points)

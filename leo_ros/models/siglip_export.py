@@ -8,13 +8,14 @@ from typing import Any
 
 import cv2
 import numpy as np
-from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import SiglipTextModel, SiglipVisionModel, logging
 
 from leo_ros.models import export
 from leo_ros.models.siglip import NAME, REVISION, SIZE, tokenize
+from leo_ros.models.sources import locate
+from leo_ros.models.specs import HUB
 
 SAMPLE_TEXTS = ("ball", "a photo of a blue box", "Two old chairs stand left of the kitchen table.")
 
@@ -26,7 +27,7 @@ class Tower(nn.Module):
         super().__init__()
         self.kind = kind
         model: Any = SiglipVisionModel if kind == "image" else SiglipTextModel
-        self.model = model.from_pretrained(NAME, revision=REVISION, use_safetensors=True)
+        self.model = model.from_pretrained(checkpoint(), use_safetensors=True)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.kind == "image":
@@ -44,15 +45,15 @@ def sample_images() -> np.ndarray:
     return np.stack([ball, box, *textures]).round().astype(np.float32)
 
 
-def tokenizer_file() -> Path:
-    return Path(hf_hub_download(NAME, "tokenizer.json", revision=REVISION))
+def checkpoint() -> Path:
+    return locate(f"{HUB}{NAME}@{REVISION}", "config.json", "model.safetensors", "tokenizer.json")
 
 
 def graph(kind: str) -> export.Graph:
     if kind == "image":
         inputs = {"pixels": sample_images()}
     else:
-        inputs = {"ids": tokenize(tokenizer_file(), SAMPLE_TEXTS)}
+        inputs = {"ids": tokenize(checkpoint() / "tokenizer.json", SAMPLE_TEXTS)}
     logging.set_verbosity_error()  # Each tower would list the other's weights as unused.
     tower = Tower(kind).eval()
     return export.Graph(f"siglip-{kind}", tower, inputs, ("embedding",), {"batch": (1, 1, 1)})
@@ -61,4 +62,4 @@ def graph(kind: str) -> export.Graph:
 def main(kind: str, precision: str, folder: str) -> None:
     export.write(graph(kind), Path(folder), precision)
     if kind == "text":
-        shutil.copyfile(tokenizer_file(), Path(folder) / "tokenizer.json")
+        shutil.copyfile(checkpoint() / "tokenizer.json", Path(folder) / "tokenizer.json")

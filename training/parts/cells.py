@@ -91,7 +91,8 @@ def examples(rng: np.random.Generator) -> Iterator[Example]:
     odds[(cosines > FACING).any(1)] = 0.95
     for axes in sides[rng.random(len(sides)) < odds]:
         wobble = Rotation.from_rotvec(rng.normal(0, 0.015, 3) * (rng.random() < 0.4)).as_matrix()
-        yield label(subject.facade(wobble @ axes, rng.choice([1, 1, rng.uniform(0.7, 1.1)])), parts)
+        zoom = float(rng.choice([1, 1, rng.uniform(0.7, 1.1)]))
+        yield label(subject.facade(wobble @ axes, zoom), parts)
 
 
 @lru_cache(_SHARDS + 1)
