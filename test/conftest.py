@@ -31,6 +31,10 @@ def pytest_collection_finish():
     gc.freeze()  # Or every full collection would search all that the libraries made on import.
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Or Triton's bindings would report as leaked what was never collected.
+
+
 def group(item):
     """One worker runs a whole group: as a rule a file, whose fixtures are then made once."""
     if hasattr(item.module, "private_domain") or item.get_closest_marker("ros"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import atexit
 import gc
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,7 +74,6 @@ class Recording:
             finally:
                 gc.enable()
             labelling.result()
-        atexit.register(gc.freeze)  # Nor need they be searched before the process ends.
 
     def save_picture(
         self,
