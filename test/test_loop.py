@@ -277,3 +277,11 @@ def test_an_object_that_keeps_falling_out_is_given_up():
 
     result = cell.robot.run("one", roll_back)
     assert (result.code, len(result.actions)) == (Code.NO_PROGRESS, 3)
+
+
+@pytest.mark.parametrize("tool", [Suction(), Suction(travel=0.012)])
+def test_a_cup_is_sent_its_travel_past_the_surface(tool):
+    cell = Cell(execute=False)
+    cell.tool = tool
+    (action,) = cell.robot.run(next(iter(QUERIES))).actions
+    assert action.pick.position[2] - cell.legs[1].pose.position[2] == pytest.approx(tool.travel)

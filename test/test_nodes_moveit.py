@@ -20,6 +20,7 @@ from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 from test_geometry import down, item
 
+from leo_ros.errors import InputError
 from leo_ros.nodes import arm_messages, convert
 from leo_ros.nodes.client import Client
 from leo_ros.nodes.description import describe_arm
@@ -238,3 +239,15 @@ def test_moveit_picks_halts_and_places(client, panda):
 
     aside(client, work)
     assert stages == ["approach", "grasp", "attach", "lift", "move", "place", "detach", "retreat"]
+
+
+def test_a_cups_travel_may_be_left_out():
+    def tool(size):
+        values = describe_arm("ur", {"tool_offset": "0 0 0.1 0 0 0", "tool_size": size})[
+            0
+        ].parameters
+        return parse(MoveItSettings, values).make_tool()
+
+    assert (tool("0.01").travel, tool("0.01, 0.012").travel) == (0.004, 0.012)
+    with pytest.raises(InputError, match="tool_size must be 2 numbers"):
+        tool("0.01 0.01 0.01")

@@ -232,7 +232,9 @@ class MoveItSettings(ArmSettings):
 
     def make_tool(self) -> Tool:
         kind = TOOLS[self.tool]
-        size = numbers(self, "tool_size", len(fields(kind))).tolist() if self.tool_size else []
+        size = numbers(self, "tool_size").tolist() if self.tool_size else []
+        if size and (kind, len(size)) != (Suction, 1):  # A cup's travel may be left out.
+            numbers(self, "tool_size", len(fields(kind)))
         if min(size, default=1) <= 0:
             raise InputError(f"tool_size must be above 0, not {self.tool_size!r}")
         return kind(*size)

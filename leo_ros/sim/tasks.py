@@ -13,9 +13,9 @@ from leo_ros.errors import InputError
 from leo_ros.sim.camera import Camera, look_at
 from leo_ros.sim.scans import find_scans, load_scan
 from leo_ros.sim.sensor import SensorModel
-from leo_ros.sim.world import FRONT, Thing, World
+from leo_ros.sim.world import CUP, FRONT, Thing, World
 from leo_ros.skills.poses import plane_axes
-from leo_ros.skills.tools import Spatula, Suction
+from leo_ros.skills.tools import Spatula
 
 TASKS = ("bowls", "piles", "packing")
 SPLITS = ("train", "seen", "unseen")
@@ -109,7 +109,7 @@ def make_episode(task: str, split: str, seed: int, meshes: Path | None = None) -
         return _packing(rng, split, meshes)
     colors = rng.permutation(UNSEEN_COLORS if split == "unseen" else SEEN_COLORS).tolist()
     text, things, wanted, goals = LAYOUTS[task](rng, colors)
-    world = World(things, Suction() if task == "bowls" else Spatula())
+    world = World(things, CUP if task == "bowls" else Spatula())
     world.wait(0.2)
     return Episode(task, world, [text], len(wanted) + 1 if task == "bowls" else 20, wanted, goals)
 
@@ -201,7 +201,7 @@ def packing(rng: np.random.Generator, files: dict[str, Path]) -> Episode:
         height = 0.002 - tilt.apply(scan.mesh.vertices)[:, 2].min()
         thing = Thing(name, scan.size, np.array([0, 0, height]), tilt.as_quat(), scan=scan)
         scatter(rng, things, thing)
-    world = World(things, Suction())
+    world = World(things, CUP)
     world.wait(1.5)
     wanted = (1 + rng.permutation(len(things) - 1))[: rng.integers(1, max(len(things) - 1, 2))]
     texts = [f"pack the {things[index].name} in the brown box" for index in wanted]

@@ -17,11 +17,13 @@ from leo_ros.sim.scans import Scan
 from leo_ros.sim.shapes import WALL, Mesh, make_mesh
 from leo_ros.sim.tabletop import Color
 from leo_ros.sim.ur5 import numbers
-from leo_ros.skills.tools import Gripper, Tool
+from leo_ros.skills.tools import Gripper, Suction, Tool
 
 STEP = 0.004
 FRONT = Camera(look_at((1, 0, 0.75), (0.25, 0, 0)), field_of_view=2 * np.arctan(320 / 450))
 """CLIPort's front camera."""
+CUP = Suction(travel=0.012)
+"""As CLIPort's, the simulated arm stops at contact."""
 _TABLE = (50, 50, 50)
 
 

@@ -14,8 +14,6 @@ from leo_ros.skills.tools import Suction
 
 _CLEAR = 0.05
 """The gap over the tallest obstacle, for the tool and for its load."""
-_PRESS = 0.004
-"""How far a suction cup is sent past the surface."""
 _RUN_UP = 0.012
 _SUNKEN = 0.01
 """How far under the workspace a camera's error may put what lies flat on the table."""
@@ -78,7 +76,7 @@ class Sequence(Motions):
             end = Pose(end.position - action.width * heading, end.orientation)
         elif isinstance(self.arm.tool, Suction):
             room = start.position[2] - self.arm.workspace.low[2]
-            start = start.backed_off(-np.clip(0.9 * room, 0, _PRESS))
+            start = start.backed_off(-np.clip(0.9 * room, 0, self.arm.tool.travel))
         low, high = np.array(self.arm.workspace.low), np.array(self.arm.workspace.high)
         tops = [
             other.center[2] + other.size[2] / 2

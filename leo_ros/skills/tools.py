@@ -8,6 +8,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Suction:
     radius: float = 0.008
+    travel: float = 0.004
+    """How far it is sent past the surface as seen: what its bellows give, or more if the arm stops
+    at contact."""
 
 
 @dataclass(frozen=True)
