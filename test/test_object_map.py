@@ -271,18 +271,17 @@ def test_overlay(form):
     assert len(plain) < len(marked) < len(plain) + 300
 
 
-@pytest.mark.parametrize(("apart", "joined", "count"), [(2, 1, 2), (2, 2, 1)])
-def test_most_frames_decide_whether_neighbours_are_one(monkeypatch, apart, joined, count):
+@pytest.mark.parametrize(("seen", "count"), [([2, 2, 1], 2), ([2, 2, 1, 1], 1), ([1, 2, 1], 1)])
+def test_most_frames_decide_whether_neighbours_are_one(monkeypatch, seen, count):
     def join(*arguments):
         found = analyse(*arguments)
-        return replace(found, ids=found.ids.clip(max=1))
+        return replace(found, ids=found.ids.clip(max=next(counts)))
 
+    counts = iter(seen)
     blocks = (make_body(n, "block", "red", (0.05,) * 3, (0.5, 0.065 * n - 0.1)) for n in (1, 2))
     frame, objects = shot(*blocks), ObjectMap()
-    for _ in range(apart):
-        objects.update(frame)
     monkeypatch.setattr("leo_ros.perception.object_map.analysed", join)
-    for _ in range(joined):
+    for _ in seen:
         objects.update(frame)
     assert len(objects.scene().objects) == count
 

@@ -191,7 +191,8 @@ class ObjectMap:
         for track, match in matches.items():
             if trusted or match.seen not in mixed or match.evidence.free > 0.1:
                 self._follow(capture, match)
-            track.trust += -1 if track in divided else track.trust < _MOST_TRUST
+            if match.covered:  # Else it has just proved to be two.
+                track.trust += -1 if track in divided else track.trust < _MOST_TRUST
         present = self._merge_tracks(overlaps, matches, owners, trusted)
         for each in evidence:
             track = each.track

@@ -147,6 +147,7 @@ def _join_limbs(parts: Parts) -> None:
     contact = counts[:, ALIKE] / np.sqrt(parts.size[a])
     same = parts.match(a, b) & ~whole[a] & (parts.size[a] <= parts.size[b])
     handle = (parts.size[a] < 0.15 * parts.size[b]) & ((contact > 0.1) | close)
+    handle &= parts.variety[a] < parts.variety[b] + 2 * _PLAIN  # No plain thing has a printed one.
     plain = np.maximum(parts.variety[a], parts.variety[b]) < _PLAIN
     _join_best(parts, same & (handle | (plain & ~whole[b] & (contact > 0.7))), contact)
 
