@@ -22,7 +22,6 @@ from system import SetupError
 ROOT = Path(__file__).resolve().parents[1]
 WHEELS = ROOT / "bootstrap" / "ros-wheels.txt"
 PACKAGE = ("package.xml", "CMakeLists.txt", "msg/*", "srv/*", "action/*", "launch/*.py", "config/*")
-CPU_TORCH = "torch==2.16.0+cpu"
 COLCON = ["colcon-core", "colcon-cmake", "colcon-ros"]
 WHEEL_DEPENDENCIES = ["empy", "lark-parser", "setuptools", "typing-extensions"]
 """The ROS wheels' own needs, which --no-deps leaves to us."""
@@ -103,7 +102,7 @@ class Environment:
         done.write_text(inputs)
         working.unlink()
 
-    def _run(self, *command: str | Path, required: bool = True) -> bool:
+    def _run(self, *command: str | Path, required: bool = True) -> None:
         with self.log.open("a") as log:
             print("$", *command, file=log, flush=True)
             code = subprocess.run(
@@ -120,11 +119,10 @@ class Environment:
         if code and required:
             tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-20:])
             raise SetupError(f"set-up failed; {self.log} ends with:\n{tail}")
-        return code == 0
 
-    def _pip(self, *arguments: str | Path, required: bool = True) -> bool:
+    def _pip(self, *arguments: str | Path) -> None:
         command = self.python, "-m", "pip", "--disable-pip-version-check", "--no-input"
-        return self._run(*command, *arguments, required=required)
+        self._run(*command, *arguments)
 
     def _require_system(self, python: str) -> None:
         open3d = "sim" in self.extras or "train" in self.extras
@@ -154,13 +152,8 @@ class Environment:
         )
         pins = ["numpy<2"] if numpy and numpy.startswith("1.") else []
         has_torch = system.output(self.python, "import importlib.metadata as m; m.version('torch')")
-        wants_cpu_torch = has_torch is None and not system.has_gpu()
-        if wants_cpu_torch and not self._pip("install", "--no-deps", CPU_TORCH, required=False):
-            print(
-                "leo: pip's indexes have no CPU build of torch, so the CUDA build is taken (3 GB). "
-                "docs/install.md shows how to avoid it.",
-                file=sys.stderr,
-            )
+        if has_torch is None and not system.has_gpu():
+            self._install_cpu_torch()
         project = f"{ROOT}[{self.extras}]" if self.extras else str(ROOT)
         self._pip("install", "--editable", project, *extra, *pins)
         # As pip does for a copy. PYTHONDONTWRITEBYTECODE would else have every start compile them.
@@ -174,6 +167,19 @@ class Environment:
                 "install", "--no-deps", "--require-hashes", "--only-binary=:all:", "-r", WHEELS
             )
             self._relocate_headers()
+
+    def _install_cpu_torch(self) -> None:
+        """The newest that the indexes have for this Python. Only an exact pin can ask for one."""
+        asked = [self.python, "-m", "pip", "index", "versions", "torch"]
+        listed = subprocess.run(asked, capture_output=True, text=True).stdout
+        if build := re.search(r"[\d.]+\+cpu\b(?![.\w])", listed):
+            self._pip("install", "--no-deps", f"torch=={build[0]}")
+        else:
+            print(
+                "leo: pip's indexes have no CPU build of torch, so the CUDA build is taken (3 GB). "
+                "docs/install.md shows how to avoid it.",
+                file=sys.stderr,
+            )
 
     def _relocate_headers(self) -> None:
         """The wheels' CMake files name Python's and NumPy's headers at their builder's paths."""

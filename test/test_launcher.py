@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -86,6 +87,17 @@ def test_a_sourced_ros_never_gets_the_wheels(launcher, monkeypatch):
     sourced = launcher.Environment()
     assert standalone.wheels and not sourced.wheels and sourced.home != standalone.home
     assert sourced.variables()["AMENT_PREFIX_PATH"] == f"{sourced.install}:/opt/ros/jazzy"
+
+
+def test_the_newest_cpu_build_of_torch_is_taken_or_its_lack_is_told(launcher, monkeypatch, capsys):
+    environment, asked = launcher.Environment(), []
+    monkeypatch.setattr(environment, "_pip", lambda *words: asked.append(words[-1]))
+    for versions in ("2.9.0, 2.8.1+cpu.cxx11.abi, 2.8.1+cpu, 2.8.0+cpu", "2.9.0, 2.8.1"):
+        listed = SimpleNamespace(stdout=f"torch (2.9.0)\nAvailable versions: {versions}\n")
+        monkeypatch.setattr(launcher.subprocess, "run", lambda *_, listed=listed, **__: listed)
+        environment._install_cpu_torch()
+    assert asked == ["torch==2.8.1+cpu"]
+    assert capsys.readouterr().err.count("no CPU build") == 1
 
 
 def test_a_user_is_told_the_install_line(launcher, monkeypatch):
