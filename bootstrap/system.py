@@ -34,11 +34,13 @@ def output(python: str, code: str) -> str | None:
 
 def find_python(sourced: bool) -> str:
     """The Python that the sourced ROS was built for, or else the newest that the wheels support."""
-    names = [*(f"python3.{minor}" for minor in range(NEWEST, 9, -1)), "python3", "/usr/bin/python3"]
+    numbered = [f"python3.{minor}" for minor in range(NEWEST, 9, -1)]
     if chosen := os.environ.get("LEO_PYTHON"):
         names = [chosen]
     elif sourced:
-        names = ["/usr/bin/python3", "python3", *names[:-2]]
+        names = ["/usr/bin/python3", "python3", *numbered]
+    else:
+        names = [*numbered, "python3", "/usr/bin/python3"]
     check = "import rclpy.node" if sourced else f"assert 10 <= sys.version_info[1] <= {NEWEST}"
     for python in filter(None, map(shutil.which, names)):
         if found := output(python, f"import sys; {check}; print(sys.executable)"):

@@ -243,11 +243,9 @@ def test_moveit_picks_halts_and_places(client, panda):
 
 def test_a_cups_travel_may_be_left_out():
     def tool(size):
-        values = describe_arm("ur", {"tool_offset": "0 0 0.1 0 0 0", "tool_size": size})[
-            0
-        ].parameters
-        return parse(MoveItSettings, values).make_tool()
+        node, *_ = describe_arm("ur", {"tool_offset": "0 0 0.1 0 0 0", "tool_size": size})
+        return parse(MoveItSettings, node.parameters).make_tool()
 
     assert (tool("0.01").travel, tool("0.01, 0.012").travel) == (0.004, 0.012)
-    with pytest.raises(InputError, match="tool_size must be 2 numbers"):
+    with pytest.raises(InputError, match="tool_size must be 1 or 2 numbers"):
         tool("0.01 0.01 0.01")

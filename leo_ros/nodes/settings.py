@@ -29,14 +29,15 @@ def _setting(default: Any, about: str, *choices: str, signed: bool = False) -> A
     return field(default=default, metadata={"about": about, "choices": choices, "signed": signed})
 
 
-def numbers(settings: Any, name: str, count: int | None = None) -> np.ndarray:
+def numbers(settings: Any, name: str, *counts: int) -> np.ndarray:
     """A parameter that holds several numbers as text, which a launch argument can carry."""
     text = getattr(settings, name)
     with suppress(ValueError):
         values = np.array(text.replace(",", " ").split(), float)
-        if len(values) == (count or len(values) or 1) and np.isfinite(values).all():
+        if len(values) and len(values) in (counts or [len(values)]) and np.isfinite(values).all():
             return values
-    raise InputError(f"{name} must be {count or 'some'} numbers, not {text!r}")
+    wanted = " or ".join(map(str, counts)) or "some"
+    raise InputError(f"{name} must be {wanted} numbers, not {text!r}")
 
 
 @dataclass(frozen=True)
@@ -232,9 +233,8 @@ class MoveItSettings(ArmSettings):
 
     def make_tool(self) -> Tool:
         kind = TOOLS[self.tool]
-        size = numbers(self, "tool_size").tolist() if self.tool_size else []
-        if size and (kind, len(size)) != (Suction, 1):  # A cup's travel may be left out.
-            numbers(self, "tool_size", len(fields(kind)))
+        counts = (1, 2) if kind is Suction else (len(fields(kind)),)  # Travel may be left out.
+        size = numbers(self, "tool_size", *counts).tolist() if self.tool_size else []
         if min(size, default=1) <= 0:
             raise InputError(f"tool_size must be above 0, not {self.tool_size!r}")
         return kind(*size)

@@ -191,7 +191,7 @@ class ObjectMap:
         for track, match in matches.items():
             if trusted or match.seen not in mixed or match.evidence.free > 0.1:
                 self._follow(capture, match)
-            if match.covered:  # Else it has just proved to be two.
+            if not match.outdated:
                 track.trust += -1 if track in divided else track.trust < _MOST_TRUST
         present = self._merge_tracks(overlaps, matches, owners, trusted)
         for each in evidence:
@@ -253,13 +253,13 @@ class ObjectMap:
                 if large:
                     divided.add(track)
             elif large:  # two objects were taken for one
-                matches[track].covered = 0
+                matches[track].outdated = True
         return divided
 
     def _follow(self, capture: Capture, match: Overlap) -> None:
         track, evidence = match.track, match.evidence
         moved = evidence.free > 0.2 * (evidence.free + evidence.seen) or track.missing
-        if match.covered == 0 or (moved and not similar(track.blob, match.seen.blob)):
+        if match.outdated or (moved and not similar(track.blob, match.seen.blob)):
             track.restart(capture, match.seen, self._now)
         elif moved:
             track.fuse(capture, match.seen, self._now, None)

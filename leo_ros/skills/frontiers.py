@@ -67,10 +67,11 @@ def find(routes: Routes, spent: Sequence[np.ndarray]) -> list[Frontier]:
 
 def _patch(mask: np.ndarray, cell: np.ndarray, gap: int) -> np.ndarray:
     """The cells of the parts of a mask that come within `gap` cells of one."""
-    count, parts = cv2.connectedComponents(mask, connectivity=4)
+    count, labels = cv2.connectedComponents(mask, connectivity=4)
+    parts = labels.astype(int)
     (x, y), (right, top) = (cell - gap).clip(0), cell + gap + 1
-    touched = np.bincount(parts[x:right, y:top].astype(int).ravel(), minlength=count) > 0
-    return np.argwhere(touched.take(parts.astype(int)) & (mask > 0))
+    touched = np.bincount(parts[x:right, y:top].ravel(), minlength=count) > 0
+    return np.argwhere(touched.take(parts) & (mask > 0))
 
 
 def _stand(routes: Routes, cell: np.ndarray) -> np.ndarray:

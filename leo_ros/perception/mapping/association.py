@@ -50,6 +50,8 @@ class Overlap:
     """The share of the track that is on the observed surface."""
     boxes: float
     """Intersection over union of their bounds."""
+    outdated: bool
+    """Whether the track's points are void: none is observed, or they prove to be of two objects."""
 
     @property
     def track(self) -> Track:
@@ -94,7 +96,7 @@ def find_overlaps(capture: Capture, evidence: list[Evidence]) -> list[Overlap]:
         known = near_share(seen.blob.points, blob.points, blob.bounds, reach)
         covered = near_share(blob.points, seen.blob.points, seen.blob.bounds, reach)
         if max(known, covered) > 0.3 or boxes > 0.15:
-            overlaps.append(Overlap(each, seen, known, covered, boxes))
+            overlaps.append(Overlap(each, seen, known, covered, boxes, outdated=not covered))
     return sorted(
         overlaps,
         key=lambda o: 3 * o.track.blob.unlike(o.seen.blob) - o.known - o.covered - 2 * o.boxes,
