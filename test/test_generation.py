@@ -117,8 +117,12 @@ def test_the_benchmark_has_both_models_write_every_token(monkeypatch):
 
 
 def test_overflow_is_reported_and_forgotten():
-    generate, prompt = Generator(small_llm(0), EOS), torch.randn(5, 32)
+    check_overflow("cpu")
+
+
+def check_overflow(device):
+    generate, prompt = Generator(small_llm(0).to(device), EOS), torch.randn(5, 32).to(device)
     expected = generate(prompt, Search(2, 4))
     with pytest.raises(ModelError, match="not finite"):
-        generate(torch.cat([prompt[:3], prompt * torch.inf]), Search(2, 4))
+        generate(torch.cat([prompt[:3], prompt.repeat(9, 1) * torch.inf]), Search(2, 4))
     assert generate(prompt, Search(2, 4)) == expected

@@ -11,10 +11,9 @@ import safetensors.torch
 import torch
 from model_fixtures import LLAMA, small_scene
 from parity_vectors import keys, weights
-from test_generation import EOS, plain_search, small_llm
+from test_generation import EOS, check_overflow, plain_search, small_llm
 
 from leo_ros import Agent
-from leo_ros.errors import ModelError
 from leo_ros.evaluation.timing import race
 from leo_ros.models.generation import Generator, Search
 from leo_ros.models.leo import released as released_leo
@@ -54,11 +53,7 @@ def test_beam_search_gives_what_a_plain_search_gives_as_the_cache_grows(seed):
 
 
 def test_an_overflow_leaves_nothing_in_the_cache():
-    generate, prompt = Generator(small_llm(0).cuda(), EOS), torch.randn(5, 32).cuda()
-    expected = generate(prompt, Search(2, 4))
-    with pytest.raises(ModelError, match="not finite"):
-        generate(torch.cat([prompt, prompt.repeat(9, 1) * torch.inf]), Search(2, 4))
-    assert generate(prompt, Search(2, 4)) == expected
+    check_overflow("cuda")
 
 
 @pytest.mark.parametrize("bits", [32, 16, 8, 4])

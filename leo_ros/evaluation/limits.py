@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 
 from leo_ros.evaluation.timing import Call, laps
 from leo_ros.models.hardware import cpu_threads
+from leo_ros.models.runtime import CPU
 
 _STREAM_BYTES = 2**29  # Far more than any cache holds.
 _SIDE = 1024
@@ -40,17 +40,41 @@ def bytes_per_second() -> float:
 
 @cache
 def operations_per_second(kind: str) -> float:
-    """Of a large matrix product in fp32, bf16 or int8, by oneDNN."""
+    """Of a large matrix product in fp32, bf16 or int8, by the library that is best at it."""
     import torch
 
-    torch.set_num_threads(cpu_threads())
-    dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}[kind]
-    matrix = torch.ones(_SIDE, _SIDE, dtype=dtype)
-    product: Any = torch._int_mm if kind == "int8" else torch.matmul
-    if kind == "fp32":  # Else MKL does it, and leaves half of an AMD's vector width unused.
-        matrix = matrix.to_mkldnn()
-        product = torch.nn.functional.linear
-    return 2 * _SIDE**3 / _best_seconds(lambda: product(matrix, matrix))
+    from leo_ros.models.speaker import cpu_dtype
+
+    if kind != "bf16":
+        product = _onnx_product(kind == "int8")
+    elif cpu_dtype() == torch.bfloat16:
+        torch.set_num_threads(cpu_threads())
+        matrix = torch.ones(_SIDE, _SIDE, dtype=torch.bfloat16)
+        product = partial(torch.matmul, matrix, matrix)
+    else:  # Without instructions for it, the quickest way is through fp32.
+        return operations_per_second("fp32")
+    return 2 * _SIDE**3 / _best_seconds(product)
+
+
+def _onnx_product(whole: bool) -> Call:
+    """torch would leave half of an AMD's vector width unused, and has no AVX2 kernel for int8."""
+    import onnx
+    import onnxruntime
+
+    given, result, operator = (
+        ("uint8", "int32", "MatMulInteger") if whole else ("float", "float", "MatMul")
+    )
+    shape = [_SIDE, _SIDE]
+    model = onnx.parser.parse_model(
+        f'<ir_version: 9, opset_import: ["": 20]> product ({given}{shape} x) => ({result}{shape} y)'
+        f"{{y = {operator}(x, weight)}}"
+    )
+    weight = np.ones(shape, np.int8 if whole else np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "weight"))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cpu_threads()
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, [CPU])
+    return partial(session.run, None, {"x": weight.view(np.uint8) if whole else weight})
 
 
 def _best_seconds(run: Call) -> float:
