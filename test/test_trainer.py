@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from toy_training import SETTINGS, stage
 
 from leo_ros.errors import ModelError
-from leo_ros_training import loop
+from leo_ros_training import loop, muon
 
 PROGRAM = [sys.executable, toy_training.__file__]
 
@@ -129,3 +129,14 @@ def test_a_damaged_checkpoint_and_a_diverged_run_are_named(whole, tmp_path):
     with pytest.raises(ModelError, match="Step 1 of toy diverged"):
         loop.run(broken, tmp_path / "other")
     assert not (tmp_path / "other/toy.pt").exists()
+
+
+def test_muon_takes_torchs_step_without_bfloat16_instructions(monkeypatch):
+    monkeypatch.setattr(muon, "cpu_dtype", lambda: torch.float32)
+    gradient, steps = torch.randn(40, 24, generator=torch.Generator().manual_seed(0)), []
+    for kind in (muon.Muon, torch.optim.Muon):
+        weight = torch.nn.Parameter(torch.zeros(40, 24))
+        weight.grad = gradient.clone()
+        kind([weight]).step()
+        steps.append(weight.detach())
+    assert (steps[0] - steps[1]).norm() < 0.05 * steps[1].norm()

@@ -15,6 +15,8 @@ from torch.utils.checkpoint import checkpoint
 
 from leo_ros.errors import InputError
 
+from .muon import Muon
+
 _MUON_DECAY = 0.05
 
 
@@ -77,7 +79,7 @@ class Optimiser:
             torch.optim.AdamW(adam, self.rate, self.betas, fused=True)
         ]
         if muon:
-            found.append(torch.optim.Muon(muon, ns_steps=4, adjust_lr_fn="match_rms_adamw"))
+            found.append(Muon(muon, ns_steps=4, adjust_lr_fn="match_rms_adamw"))
         return found
 
 
