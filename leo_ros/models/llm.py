@@ -95,6 +95,12 @@ def require_memory(source: str, needed: float, place: Placement) -> None:
         )
 
 
+def avoid_cudnn_attention() -> None:
+    """In the whole process. torch prefers it on an H100 or a B200, where it spends tens of
+    milliseconds on a plan for each new length: in generation, for every token."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def load(
     config: LlamaConfig,
     weights: Weights,
@@ -107,6 +113,7 @@ def load(
     `update` gives what to add to a weight. LoRA is merged that way, in fp32 and before
     quantising, so that it costs nothing at inference and the 16-bit model is never in memory.
     """
+    avoid_cudnn_attention()
     model = skeleton(config)
     weights = {key: x for key, x in weights.items() if not key.endswith("rotary_emb.inv_freq")}
     if config.tie_word_embeddings and "model.embed_tokens.weight" in weights:
