@@ -1,6 +1,7 @@
 """On a CUDA device: the same results as on the CPU, and the 7B models at full size."""
 
 import copy
+import gc
 import json
 import os
 import shutil
@@ -146,11 +147,13 @@ def test_a_full_size_model_stays_within_its_estimate(
     # The small tokenizer knows only the first ids.
     monkeypatch.setattr("leo_ros.models.tokenizer.Tokenizer.decode", lambda _, ids: "x" * len(ids))
     (package, seen), spec = MODELS[kind], replace(getattr(full_size, kind), bits=bits)
+    gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     before, model, replies = torch.cuda.memory_reserved(), package.load(spec, AUTO), []
     times = race({"ms": lambda: replies.append(model.answer("What is this?", *seen))}, 2)
     peak = torch.cuda.max_memory_reserved() - before
     print(kind, bits, times, f"{peak / 1e9:.1f} GB of {package.memory_needed(spec) / 1e9:.1f}")
+    model = None  # A failure would keep it on the GPU for the next case.
     assert len({getattr(reply, "text", reply) for reply in replies} - {""}) == 1
     assert peak < package.memory_needed(spec)

@@ -20,8 +20,8 @@ from leo_ros.models.runtime import RuntimeSettings
 from leo_ros.models.sources import member
 
 GB = 1e9
-BYTES_PER_WEIGHT = {32: 4.0, 16: 2.0, 8: 1.0, 4: 0.5625}
-"""NF4 adds one fp32 scale to each 64 weights."""
+BYTES_PER_WEIGHT = {32: 4.0, 16: 2.0, 8: 1.1, 4: 0.5625}
+"""NF4 adds one fp32 scale to each 64 weights. LLM.int8 leaves gaps in the allocator's blocks."""
 WORKSPACE = 0.08
 """Activations and the allocator's slack, as a share of the weights in 16 bits."""
 
@@ -120,9 +120,12 @@ def load(
         weights.setdefault("lm_head.weight", weights["model.embed_tokens.weight"])
     checkpoints.check(checkpoints.shapes(model), weights, source)
     for key, stored in weights.items():
+        # A weight that took part of a freed block would keep all of it from being given back.
+        torch.cuda.empty_cache()
         tensor = checkpoints.finite(stored.to(place.device), key, source)
         if (delta := update(key)) is not None:
             tensor = tensor.float() + delta
+        torch.cuda.empty_cache()
         path, _, leaf = key.rpartition(".")
         if place.bits < 16 and key.endswith("_proj.weight"):
             model.set_submodule(path, _quantized(tensor, place))
