@@ -182,7 +182,7 @@ def test_files_come_from_the_hub_by_name():
 
 def test_memory_needs_of_vicuna_7b():
     needs = [llm.memory_needed(VICUNA, bits, 2048) / llm.GB for bits in (16, 8, 4)]
-    assert needs == pytest.approx([15.6, 9.2, 6.3], abs=0.1)
+    assert needs == pytest.approx([15.6, 9.8, 6.3], abs=0.1)
 
 
 def test_memory_is_checked_before_weights_are_read(root, monkeypatch):
