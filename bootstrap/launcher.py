@@ -170,7 +170,7 @@ class Environment:
 
     def _install_cpu_torch(self) -> None:
         """The newest that the indexes have for this Python. Only an exact pin can ask for one."""
-        asked = [self.python, "-m", "pip", "index", "versions", "torch"]
+        asked = [self.python, "-m", "pip", "--no-input", "index", "versions", "torch"]
         listed = subprocess.run(asked, capture_output=True, text=True).stdout
         if build := re.search(r"[\d.]+\+cpu\b(?![.\w])", listed):
             self._pip("install", "--no-deps", f"torch=={build[0]}")
