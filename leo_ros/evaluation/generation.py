@@ -37,7 +37,7 @@ def benchmark(episodes: int = 3, profile: str = "nano") -> dict[str, float]:
     """For each model: the first token, tokens a second after it, an answer and a further one."""
     torch.set_num_threads(hardware.cpu_threads())
     torch.manual_seed(0)
-    llm.avoid_cudnn_attention()  # As loading a model does. The peer gains as much.
+    llm.avoid_cudnn_attention()  # As loading a model does, and for the peer too.
     place = llm.placement(load_profile(profile).runtime, 16, torch.bfloat16)
     on_gpu = place.device.type == "cuda"
     config = LlamaConfig() if on_gpu else LlamaConfig(**SMALL)

@@ -9,7 +9,7 @@ import numpy as np
 
 from leo_ros.evaluation.timing import Call, laps
 from leo_ros.models.hardware import cpu_threads
-from leo_ros.models.runtime import CPU
+from leo_ros.models.runtime import cpu_session
 
 _STREAM_BYTES = 2**29  # Far more than any cache holds.
 _SIDE = 1024
@@ -59,7 +59,6 @@ def operations_per_second(kind: str) -> float:
 def _onnx_product(whole: bool) -> Call:
     """torch would leave half of an AMD's vector width unused, and has no AVX2 kernel for int8."""
     import onnx
-    import onnxruntime
 
     given, result, operator = (
         ("uint8", "int32", "MatMulInteger") if whole else ("float", "float", "MatMul")
@@ -71,10 +70,7 @@ def _onnx_product(whole: bool) -> Call:
     )
     weight = np.ones(shape, np.int8 if whole else np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "weight"))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cpu_threads()
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, [CPU])
-    return partial(session.run, None, {"x": weight.view(np.uint8) if whole else weight})
+    return partial(cpu_session(model).run, None, {"x": weight.view(np.uint8) if whole else weight})
 
 
 def _best_seconds(run: Call) -> float:

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
-from leo_ros.models.hardware import cpu_threads, lacks_vnni
+from leo_ros.models.hardware import lacks_vnni
+from leo_ros.models.runtime import cpu_session
 
 CAREFUL_PRODUCTS = 12
 LEVELS = 63
@@ -58,11 +58,7 @@ def quantize(path: Path, samples: dict[str, np.ndarray]) -> None:
 def _peaks(model: Any, names: list[str], samples: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The largest magnitude of each channel of the named activations."""
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cpu_threads()
-    probe = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    probe = cpu_session(model)
     del model.graph.output[-len(names) :]
     peaks: dict[str, Any] = dict.fromkeys(names, 0)
     for row in zip(*samples.values(), strict=True):

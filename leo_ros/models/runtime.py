@@ -74,6 +74,15 @@ def providers(settings: RuntimeSettings) -> list[str]:
     return usable
 
 
+def cpu_session(model: Any) -> Any:
+    """An `onnx.ModelProto` that is not an export, ready to run on all threads."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = hardware.cpu_threads()
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, [CPU])
+
+
 def relative_error(actual: list[np.ndarray], expected: list[np.ndarray]) -> float:
     """The largest |actual - expected| / |expected| among the outputs; infinite for NaN."""
     errors = [

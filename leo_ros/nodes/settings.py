@@ -34,7 +34,8 @@ def numbers(settings: Any, name: str, *counts: int) -> np.ndarray:
     text = getattr(settings, name)
     with suppress(ValueError):
         values = np.array(text.replace(",", " ").split(), float)
-        if len(values) and len(values) in (counts or [len(values)]) and np.isfinite(values).all():
+        fits = len(values) in counts if counts else len(values) > 0
+        if fits and np.isfinite(values).all():
             return values
     wanted = " or ".join(map(str, counts)) or "some"
     raise InputError(f"{name} must be {wanted} numbers, not {text!r}")
